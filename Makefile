@@ -1,0 +1,28 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: run test lint
+
+run: .venv/installed-run
+	$(BIN)/snakemake --cores $(CORES)
+
+test: .venv/installed-test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakemake --lint
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed-run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,22 @@
+name: ztpdist
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - cryptography
+  - dask-core
+  - dask-jobqueue
+  - distributed
+  - matplotlib-base
+  - numba
+  - numpy
+  - pandas
+  - psutil
+  - scipy
+  - xarray
+  - zarr>=3.1
+  - pip
+  - pip:
+      # This package, and with it Snakemake, which conda-forge does not have.
+      - --editable .

@@ -1,0 +1,15 @@
+rule fit:
+    """Fit every cell that has no result yet, on Dask."""
+    input:
+        rules.generate.output,
+    output:
+        touch(plan.marker("fit")),
+    log:
+        plan.log("fit"),
+    threads: workflow.cores
+    conda:
+        "../../environment.yml"
+    params:
+        command=plan.command,
+    shell:
+        "{params.command} fit {threads} {log:q}"

@@ -1,0 +1,13 @@
+rule generate:
+    """Draw M and X into Zarr, once for each setting."""
+    output:
+        touch(plan.marker("generate")),
+    log:
+        plan.log("generate"),
+    threads: workflow.cores
+    conda:
+        "../../environment.yml"
+    params:
+        command=plan.command,
+    shell:
+        "{params.command} generate {threads} {log:q}"

@@ -1,0 +1,32 @@
+rule report:
+    """Draw the figures, test the paper's claims and write the page."""
+    input:
+        rules.gather.output,
+    output:
+        report(plan.output.report, caption="../report/page.rst", category="Report"),
+        report(plan.figures("png"), caption="../report/figure.rst", category="Figures"),
+        plan.figures("pdf"),
+    log:
+        plan.log("report"),
+    conda:
+        "../../environment.yml"
+    params:
+        command=plan.command,
+    shell:
+        "{params.command} report {threads} {log:q}"
+
+
+rule check:
+    """End non-zero if any cell failed, now that the others are reported."""
+    input:
+        rules.report.output,
+    output:
+        touch(plan.marker("check")),
+    log:
+        plan.log("check"),
+    conda:
+        "../../environment.yml"
+    params:
+        command=plan.command,
+    shell:
+        "{params.command} check {threads} {log:q}"

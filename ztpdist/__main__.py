@@ -1,0 +1,5 @@
+import sys
+
+from ztpdist.cli import main
+
+sys.exit(main())

@@ -1,0 +1,45 @@
+"""What all stored files share: whole-or-nothing writes, and a format version."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+FORMAT_KEY = "ztpdist_format"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name beside `path` at which to build a file or folder, which then takes its place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    scratch.mkdir()
+    try:
+        yield scratch / path.name
+        if path.is_dir():
+            path.rename(scratch / f"{path.name}.old")
+        (scratch / path.name).replace(path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_dataset(path: Path, dataset: Any) -> None:
+    """Zarr format 2, as xarray opens no format 3 store without a warning from itself or Zarr."""
+    with replacing(path) as draft:
+        dataset.to_zarr(draft, zarr_format=2, consolidated=True)
+
+
+def check_format(path: Path, found: int, supported: int) -> None:
+    if found > supported:
+        raise ValueError(
+            f"{path} has format {found}, from a newer ztpdist. This one reads up to {supported}."
+        )

@@ -1,0 +1,1 @@
+"""What the mathematics talks about: counts, likelihoods, CP models, simulation and bounds."""

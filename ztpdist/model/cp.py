@@ -1,0 +1,123 @@
+"""Non-negative CP models, and the measures that compare two of them without a dense tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ztpdist.model.checks import require_memory
+
+_CELLS_AT_ONCE = 2**15
+_RATES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class CPModel:
+    """The tensor sum_r a_r o b_r o ..., with one matrix of columns a_r for each mode."""
+
+    factors: tuple[np.ndarray, ...]
+
+    @classmethod
+    def from_stack(cls, stack: np.ndarray, shape: Sequence[int]) -> CPModel:
+        return cls(tuple(np.split(stack, np.cumsum(shape)[:-1])))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(factor) for factor in self.factors)
+
+    @property
+    def rank(self) -> int:
+        return self.factors[0].shape[1]
+
+    def stack(self) -> np.ndarray:
+        """All the factors, one above the next: the form that the solver works on."""
+        return np.concatenate(self.factors)
+
+    def weights(self) -> np.ndarray:
+        """The sum of each component over all cells."""
+        return np.prod([factor.sum(axis=0) for factor in self.factors], axis=0)
+
+    def normalized(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Weights, heaviest first, and factors whose columns sum to 1 (0 for an empty one)."""
+        weights = self.weights()
+        order = np.argsort(-weights, kind="stable")
+        return weights[order], [_unit_columns(factor, 1)[:, order] for factor in self.factors]
+
+    def part(self, region: Sequence[slice]) -> CPModel:
+        return CPModel(tuple(f[span] for f, span in zip(self.factors, region, strict=True)))
+
+    def dense(self) -> np.ndarray:
+        require_memory(8 * math.prod(self.shape), f"A dense tensor of shape {self.shape}")
+        rows, columns = self._as_matrix()
+        # einsum, not BLAS: its rounding does not depend on the number of threads.
+        return np.einsum("ri,rj->ij", rows.T.copy(), columns.T.copy()).reshape(self.shape)
+
+    def at(self, coords: np.ndarray) -> np.ndarray:
+        """The rates at the cells whose indices are the columns of `coords`."""
+        rates = np.empty(coords.shape[1])
+        for start in range(0, len(rates), _CELLS_AT_ONCE):
+            span = slice(start, start + _CELLS_AT_ONCE)
+            rows = [f.take(i[span], 0) for f, i in zip(self.factors, coords, strict=True)]
+            rates[span] = np.einsum("ir,ir->i", reduce(np.multiply, rows[:-1]), rows[-1])
+        return rates
+
+    def rate_range(self) -> tuple[float, float]:
+        """The least and the greatest rate, from a scan that holds one block at a time."""
+        rows, columns = self._as_matrix()
+        step = max(1, _RATES_AT_ONCE // len(columns))
+        blocks = (rows[start : start + step] @ columns.T for start in range(0, len(rows), step))
+        least, greatest = zip(*((block.min(), block.max()) for block in blocks), strict=True)
+        return float(min(least)), float(max(greatest))
+
+    def inner(self, other: CPModel) -> float:
+        return float(np.prod(_cross_grams(self.factors, other.factors), axis=0).sum())
+
+    def _as_matrix(self) -> tuple[np.ndarray, np.ndarray]:
+        split = squarest_split(self.shape)
+        return _khatri_rao(self.factors[:split]), _khatri_rao(self.factors[split:])
+
+
+def squarest_split(shape: Sequence[int], most: float = math.inf) -> int:
+    """How many leading modes to call rows, for the fewest rows and columns (`most` of each)."""
+
+    def sides(split: int) -> float:
+        return min(math.prod(shape[:split]), most) + min(math.prod(shape[split:]), most)
+
+    return min(range(len(shape) - 1, 0, -1), key=sides)
+
+
+def relative_error(estimate: CPModel, truth: CPModel) -> float:
+    """||estimate - truth|| / ||truth|| in the Frobenius norm."""
+    scale = truth.inner(truth)
+    squared = estimate.inner(estimate) - 2 * estimate.inner(truth) + scale
+    return math.sqrt(max(squared, 0.0) / scale)
+
+
+def factor_match_score(first: CPModel, second: CPModel) -> float:
+    """The mean product of cosines between components, best paired: 1 for the same components.
+
+    Weights do not count. Where the ranks differ, a component with no partner scores 0.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    units = ([_unit_columns(factor, 2) for factor in m.factors] for m in (first, second))
+    cosines = np.prod(_cross_grams(*units), axis=0)
+    pairs = linear_sum_assignment(cosines, maximize=True)
+    return float(cosines[pairs].sum() / max(first.rank, second.rank))
+
+
+def _cross_grams(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.einsum("ir,is->rs", a, b) for a, b in zip(first, second, strict=True)]
+
+
+def _unit_columns(factor: np.ndarray, norm: int) -> np.ndarray:
+    lengths = np.linalg.norm(factor, norm, axis=0)
+    return factor / np.where(lengths > 0, lengths, 1)
+
+
+def _khatri_rao(factors: Sequence[np.ndarray]) -> np.ndarray:
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), factors)

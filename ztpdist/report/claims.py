@@ -1,0 +1,194 @@
+"""The claims of López, Dunlavy and Lehoucq (sections 2.5 and 3), tested on a study's means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ztpdist.model.simulation import Setting
+from ztpdist.model.tensor_theory import kappa, size_condition
+
+TIE = 1.02
+"""Mean errors within this ratio count as equal: local optima alone differ by about as much."""
+
+HOLDS, FAILS, NOT_COVERED = "holds", "fails", "not covered"
+
+_METHODS = ["poisson", "oracle", "ztp"]
+_SETTING = ["shape", "order", "rank", "beta", "alpha", "sampling", "solver"]
+
+Finding = tuple[bool, str] | None
+
+
+class Verdict(NamedTuple):
+    claim: str
+    verdict: str
+    evidence: str
+
+
+_CLAIMS: list[tuple[str, str, Callable[[pd.DataFrame], Finding]]] = []
+
+
+def judge(summaries: list[pd.DataFrame]) -> list[Verdict]:
+    means = _paper_like_means(summaries)
+    verdicts = []
+    for claim, needs, test in _CLAIMS:
+        finding = test(means) if len(means) else None
+        if finding is None:
+            verdicts.append(Verdict(claim, NOT_COVERED, f"Needs {needs}."))
+        else:
+            verdicts.append(Verdict(claim, HOLDS if finding[0] else FAILS, finding[1]))
+    return verdicts
+
+
+def _paper_like_means(summaries: list[pd.DataFrame]) -> pd.DataFrame:
+    """A row for each setting and fraction, and a column of mean errors for each method.
+
+    Only the paper's generator, fitted at its true rank, counts. So does no mean that lacks a cell.
+    """
+    rows: dict[tuple, dict] = {}
+    for row in pd.concat(summaries).sort_values("fits").itertuples():
+        group, setting = row.group, row.group.setting
+        if not (isinstance(setting, Setting) and setting.generator == "uniform"):
+            continue
+        if (
+            group.method in _METHODS
+            and group.fit_rank == setting.rank
+            and not row.failed + row.pending
+        ):
+            key = (setting.shape, len(setting.shape), setting.rank, setting.beta, setting.alpha)
+            key += (group.sampling, repr(group.solver), group.fraction)  # type: ignore[assignment]
+            point = rows.setdefault(key, dict(zip([*_SETTING, "fraction"], key, strict=True)))
+            point[group.method] = row.error
+    means = pd.DataFrame(rows.values(), columns=[*_SETTING, "fraction", *_METHODS])
+    means["gap"] = means["ztp"] / means["oracle"]
+    means["cells"] = [float(math.prod(shape)) for shape in means["shape"]]
+    means["large"] = np.array([size_condition(shape) for shape in means["shape"]], bool)
+    return means
+
+
+def _claim(text: str, needs: str) -> Callable[[Callable[[pd.DataFrame], Finding]], object]:
+    return lambda test: _CLAIMS.append((text, needs, test))
+
+
+def _at_most(rows: pd.DataFrame, ratio: pd.Series, limit: float, name: str) -> Finding:
+    ratio = ratio.dropna()
+    if ratio.empty:
+        return None
+    worst = rows.loc[ratio.idxmax()]
+    broken = int((ratio > limit).sum())
+    shape = "x".join(map(str, worst["shape"]))
+    return not broken, (
+        f"True at {len(ratio) - broken} of {len(ratio)} points. {name} is at most "
+        f"{ratio.max():.3g} ({shape}, beta {worst.beta:g}, alpha {worst.alpha:g}, "
+        f"fraction {worst.fraction:g})."
+    )
+
+
+def _trends(means: pd.DataFrame, measure: str, along: str) -> list[pd.Series]:
+    """`measure` against one setting with the others held, as a geometric mean over fractions."""
+    varied = {"cells": "shape"}.get(along, along)
+    trends = []
+    for _, rows in means.groupby([name for name in _SETTING if name != varied]):
+        shared = rows.pivot_table(measure, "fraction", along).dropna()
+        if shared.shape[1] > 1 and len(shared):
+            trends.append(np.exp(np.log(shared).mean()))
+    return trends
+
+
+def _falling(trends: list[pd.Series], name: str, along: str) -> Finding:
+    """Whether each trend ends lower than it starts. Each setting has its own draw of M, so steps
+    between near neighbours are noisy; they are shown, but not judged."""
+    if not trends:
+        return None
+    shown = [", ".join(f"{y:.3g} at {x:,.10g}" for x, y in trend.items()) for trend in trends[:4]]
+    holds = all(trend.iloc[-1] * TIE < trend.iloc[0] for trend in trends)
+    return holds, f"{name} by {along}: {'; '.join(shown)}."
+
+
+@_claim("The Oracle has the lowest error at every fraction.", "all three methods at beta ≥ 1")
+def _oracle_is_best(means: pd.DataFrame) -> Finding:
+    rows = means[means.beta >= 1]
+    ratio = rows.oracle / rows[["poisson", "ztp"]].min(axis=1, skipna=False)
+    return _at_most(rows, ratio, TIE, "Its error over the next best")
+
+
+@_claim("With no false zeros, Poisson and the Oracle are the same.", "both at fraction 1")
+def _same_at_one(means: pd.DataFrame) -> Finding:
+    rows = means[means.fraction == 1]
+    ratio = np.exp(np.log(rows.poisson / rows.oracle).abs())
+    return _at_most(rows, ratio, TIE, "The larger error over the smaller")
+
+
+@_claim("With no false zeros, ZTP pays for ignoring the true ones.", "fraction 1 at alpha ≤ 5")
+def _ztp_pays_at_one(means: pd.DataFrame) -> Finding:
+    rows = means[(means.fraction == 1) & (means.alpha <= 5)]
+    return _at_most(rows, 1 / rows.gap, 1, "The Oracle's error over ZTP's")
+
+
+@_claim(
+    "ZTP's error is within √κ of the Oracle's.",
+    "ZTP and the Oracle at beta ≥ 1, at a size that meets the theorem's condition",
+)
+def _within_root_kappa(means: pd.DataFrame) -> Finding:
+    rows = means[(means.beta >= 1) & means.large]
+    ratio = rows.gap / np.sqrt([kappa(beta) for beta in rows.beta])
+    return _at_most(rows, ratio, 1, "ZTP's error over √κ times the Oracle's")
+
+
+@_claim("The gap between ZTP and the Oracle widens as beta falls.", "both, over two or more betas")
+def _gap_widens_with_small_beta(means: pd.DataFrame) -> Finding:
+    return _falling(_trends(means, "gap", "beta"), "ZTP's error over the Oracle's", "beta")
+
+
+@_claim("At small beta, the gap widens as the fraction falls.", "two fractions at beta ≤ 0.01")
+def _gap_widens_with_small_fraction(means: pd.DataFrame) -> Finding:
+    rows = means[means.beta <= 0.01].dropna(subset="gap").sort_values("fraction")
+    gaps = [(r.ztp - r.oracle).set_axis(r.fraction) for _, r in rows.groupby(_SETTING)]
+    ends = [gap.iloc[[0, -1]] for gap in gaps if len(gap) > 1]
+    return _falling(ends, "ZTP's error less the Oracle's", "fraction")
+
+
+@_claim("At small beta, the Oracle is still no worse than Poisson.", "both at beta ≤ 0.01")
+def _oracle_below_poisson(means: pd.DataFrame) -> Finding:
+    rows = means[means.beta <= 0.01]
+    return _at_most(rows, rows.oracle / rows.poisson, TIE, "Its error over Poisson's")
+
+
+@_claim(
+    "The gap between ZTP and the Oracle closes as alpha grows.", "both, over two or more alphas"
+)
+def _gap_closes_with_alpha(means: pd.DataFrame) -> Finding:
+    return _falling(_trends(means, "gap", "alpha"), "ZTP's error over the Oracle's", "alpha")
+
+
+@_claim("ZTP and the Oracle both do better on larger tensors.", "both, over two or more sizes")
+def _larger_is_better(means: pd.DataFrame) -> Finding:
+    oracle = _falling(_trends(means, "oracle", "cells"), "The Oracle's error", "cells")
+    ztp = _falling(_trends(means, "ztp", "cells"), "ZTP's", "cells")
+    return oracle and ztp and (oracle[0] and ztp[0], f"{oracle[1]} {ztp[1]}")
+
+
+@_claim(
+    "Below the size condition, ZTP's error rises faster as the fraction falls.",
+    "two fractions, at sizes on both sides of the condition",
+)
+def _small_tensors_degrade(means: pd.DataFrame) -> Finding:
+    rises = []
+    for _, rows in means.groupby([name for name in _SETTING if name != "shape"]):
+        shared = rows.pivot_table("ztp", "fraction", ["large", "cells"]).dropna()
+        if len(shared) > 1 and shared.columns.get_level_values("large").nunique() == 2:
+            rises.append((shared.iloc[0] - shared.iloc[-1]).droplevel("large"))
+    return _falling(rises, "The rise from the largest fraction to the smallest", "cells")
+
+
+@_claim(
+    "With tiny rates (beta ≤ 0.01, alpha ≤ 1), ZTP degrades: here, to over twice the Oracle's error.",
+    "ZTP and the Oracle at such rates",
+)
+def _tiny_rates_degrade(means: pd.DataFrame) -> Finding:
+    rows = means[(means.beta <= 0.01) & (means.alpha <= 1)]
+    return _at_most(rows, 1 / rows.gap, 0.5, "The Oracle's error over ZTP's")

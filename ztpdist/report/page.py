@@ -1,0 +1,65 @@
+"""What all pages share: the templates, and figures that are embedded so that a page stands alone."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from ztpdist import __version__
+from ztpdist.files.writing import write_text
+
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9.5,
+    "grid.color": "#e5e5e5",
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # Users' labels stay text, dollar signs included.
+    "pdf.fonttype": 42,
+}
+
+
+def figure_style() -> Any:
+    return matplotlib.rc_context(_STYLE)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=140)
+    return buffer.getvalue()
+
+
+def embedded(figure: Figure, image: bytes) -> Markup:
+    """The attributes of an `img` that holds the figure's PNG."""
+    return Markup('width="{:.0f}" src="data:image/png;base64,{}"').format(
+        figure.get_figwidth() * 105, base64.b64encode(image).decode()
+    )
+
+
+def number(value: float) -> str:
+    """Three significant digits, with whole thousands written out."""
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def write_page(path: Path, template: str, **context: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ztpdist.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, whole="{:,.0f}".format)
+    write_text(path, environment.get_template(template).render(version=__version__, **context))

@@ -1,0 +1,97 @@
+"""The tables of an experiment's section of the report."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ztpdist.model.tensor_theory import error_bound, kappa, size_condition
+from ztpdist.report.page import number
+from ztpdist.report.study_figures import METHOD_STYLES
+from ztpdist.report.summary import horizontal_axis, log_slope, panels, swept
+from ztpdist.study.cells import Sweep
+
+MOST_ROWS = 1000
+
+
+class Table(NamedTuple):
+    """A cell is text, or a pair of text and a warning."""
+
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[Any]]
+
+
+def tables(sweep: Sweep, summary: pd.DataFrame) -> list[Table]:
+    return [
+        table for table in (_means(sweep, summary), _tensor_theory(sweep, summary)) if table.rows
+    ]
+
+
+def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
+    names, methods = swept(sweep) or ["fraction"], sweep.axes["method"]
+    points = len(summary) // len(methods)  # The method is the outermost axis.
+    records = summary.to_dict("records")
+    rows = [
+        [
+            *(f"{v:g}" if isinstance(v := records[point][n], float) else str(v) for n in names),
+            *map(_mean, records[point::points]),
+        ]
+        for point in range(min(points, MOST_ROWS))
+    ]
+    note = "Mean relative error ± its standard deviation over replicates. Unconverged fits are in the mean."
+    if points > MOST_ROWS:
+        note += (
+            f" These are the first {MOST_ROWS:,} of {points:,} rows; the CSV file has every cell."
+        )
+    return Table("Mean errors", note, [*names, *(METHOD_STYLES[m][0] for m in methods)], rows)
+
+
+def _mean(row: Any) -> tuple[str, str]:
+    text = number(row["error"]) + (f" ± {row['deviation']:.2g}" if row["fits"] > 1 else "")
+    return text, ", ".join(f"{row[k]} {k}" for k in ("unconverged", "failed", "pending") if row[k])
+
+
+def _tensor_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
+    rows = []
+    covered = summary[
+        summary.method.isin(["oracle", "ztp"]) & (summary.get("generator", "") == "uniform")
+    ]
+    for title, panel in panels(sweep, covered)[:MOST_ROWS] if len(covered) else ():
+        for method, fits in panel.groupby("method", sort=False):
+            bounds = [math.sqrt(_tensor_bound(group)) for group in fits.group]
+            along_fraction = horizontal_axis(sweep) == "fraction"
+            held = [
+                f"{fits[n].sum()} of {fits.fits.sum()}" for n in ("likelier", "in_range", "premise")
+            ]
+            conditions = {size_condition(group.setting.shape) for group in fits.group}
+            rows.append(
+                [
+                    title or "all",
+                    METHOD_STYLES[str(method)][0],
+                    {1: "met" if True in conditions else "not met", 2: "mixed"}[len(conditions)],
+                    number(math.sqrt(kappa(fits.beta.min()))) if method == "ztp" else "",
+                    number(log_slope(fits.fraction, fits.error) if along_fraction else math.nan),
+                    (number(min(bounds)), "vacuous" if min(bounds) > 1 else ""),
+                    *held,
+                ]
+            )
+    header = ["Setting", "Method", "Size condition", "√κ", "Slope in |Ω|", "Least bound"]
+    header += ["As likely as M", "Within [β, α]", "Premise held"]
+    note = (
+        "Theorems A.1 and A.2 bound the error of a fit that is as likely as M and keeps every rate "
+        "within [β, α]. The bound falls with a slope of about −0.25 in log |Ω|, and is vacuous "
+        "above 1, the error of estimating zero."
+    )
+    return Table("Beside the theory", note, header, rows)
+
+
+def _tensor_bound(group: Any) -> float:
+    truth = group.setting
+    trusted = max(1, round(group.fraction * math.prod(truth.shape)))
+    return error_bound(
+        group.method, truth.shape, truth.rank, truth.beta, truth.alpha, trusted, group.fit_rank
+    )

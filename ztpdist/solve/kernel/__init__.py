@@ -1,0 +1,1 @@
+"""Compiled code. Importing anything here loads numba."""

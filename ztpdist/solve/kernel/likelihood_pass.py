@@ -1,0 +1,125 @@
+"""The middle pass over a block: rates in, derivatives out.
+
+It is compiled apart from the layout kernels and called by address, so a new likelihood costs
+one small compilation and the kernels none.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
+from ztpdist.solve.kernel.simd import fold, lane_sum, splat, vector_pointer
+from ztpdist.solve.kernel.tracing import Lanes
+
+UNUSED, TRUSTED_ZERO = np.nan, -1.0
+"""What stands for these cells among a block's counts."""
+
+SLOPE, PARAMETERS = 0, 1
+"""Positions in a pass's settings: a number to take off every derivative, and the parameters."""
+
+VALUE, RATE_SUM, BY_PARAMETERS = 0, 1, 2
+"""Positions in its sums. The sum of the rates is only kept by a pass that takes a slope off."""
+
+VECTOR_BYTES = 256  # Eight AVX2 registers: independent chains hide the latency of the series.
+
+
+@cache
+def likelihood_pass(likelihood: Likelihood, dtype: type, exposed: bool, sloped: bool) -> Any:
+    """Compile `void(rates, counts, exposure, cells, settings, sums)`."""
+    real, double = types.CPointer(numba.from_dtype(np.dtype(dtype))), types.CPointer(types.float64)
+    signature = types.void(real, real, real, types.intp, double, double)
+    width = VECTOR_BYTES // np.dtype(dtype).itemsize
+
+    @intrinsic
+    def body(typing: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+            _emit(builder, args, likelihood, width, exposed, sloped)
+
+        return signature, emit
+
+    return numba.cfunc(signature)(lambda a, b, c, d, e, f: body(a, b, c, d, e, f))
+
+
+def _emit(
+    builder: Any, args: Any, likelihood: Likelihood, width: int, exposed: bool, sloped: bool
+) -> None:
+    rates, counts, exposures, cells, settings, sums = args
+    index, wide = cells.type, ir.VectorType(ir.DoubleType(), 4)
+
+    def setting(position: int) -> Lanes:
+        number = builder.load(builder.gep(settings, [index(position)]))
+        return Lanes(builder, splat(builder, builder.fptrunc(number, rates.type.pointee), width))
+
+    slope = setting(SLOPE)
+    parameters = [setting(PARAMETERS + k) for k in range(len(likelihood.parameters))]
+    running = [
+        cgutils.alloca_once_value(builder, ir.Constant(wide, None))
+        for _ in range(BY_PARAMETERS + len(parameters))
+    ]
+
+    def accumulate(position: int, lanes: Any) -> None:
+        # Sums are float64 at either precision, or rounding would drown the last iterations.
+        part = builder.fpext(fold(builder, lanes.value, wide.count), wide)
+        builder.store(builder.fadd(builder.load(running[position]), part), running[position])
+
+    with cgutils.for_range_slice(builder, index(0), cells, index(width)) as (at, _):
+
+        def load(data: Any) -> Any:
+            return Lanes(builder, builder.load(vector_pointer(builder, data, at, width), align=4))
+
+        model, code = load(rates), load(counts)
+        used = code == code
+        rate = model * load(exposures) if exposed else model
+        terms = likelihood.terms(rate + RATE_SHIFT, np.maximum(code, 0), code == 0, *parameters)
+        by_model = terms.by_rate * load(exposures) if exposed else terms.by_rate
+        derivative: Any = np.where(used, by_model, 0)
+        value: Any = np.where(used, terms.value, 0)
+        if sloped:
+            derivative = derivative - slope
+            accumulate(RATE_SUM, model)
+        accumulate(VALUE, value)
+        for k, by_parameter in enumerate(terms.by_parameters):
+            accumulate(BY_PARAMETERS + k, np.where(used, by_parameter, 0))
+        builder.store(derivative.value, vector_pointer(builder, rates, at, width), align=4)
+
+    for position, lanes in enumerate(running):
+        target = builder.gep(sums, [index(position)])
+        part = lane_sum(builder, builder.load(lanes))
+        builder.store(builder.fadd(builder.load(target), part), target)
+
+
+@intrinsic
+def run_pass(
+    typing: Any,
+    address: Any,
+    rates: Any,
+    counts: Any,
+    exposure: Any,
+    first: Any,
+    cells: Any,
+    settings: Any,
+    sums: Any,
+) -> Any:
+    """Call the pass at `address` on `cells` rates, whose counts and exposures start at `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def data(position: int) -> Any:
+            array = context.make_array(signature.args[position])
+            return array(context, builder, args[position]).data
+
+        shifted = [builder.gep(data(position), [args[4]]) for position in (2, 3)]
+        values = [data(1), *shifted, args[5], data(6), data(7)]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+
+    index = types.intp
+    return types.void(index, rates, counts, exposure, index, index, settings, sums), emit

@@ -1,0 +1,49 @@
+"""Where a fit starts, and what becomes of the slices that the data says nothing about."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ztpdist.model.cp import CPModel
+from ztpdist.solve.survey import Survey
+
+
+def random_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndarray:
+    """Uniform factors, scaled so that the mean rate is the mean count."""
+    stack = rng.random((sum(survey.shape), rank))
+    mean = CPModel.from_stack(stack, survey.shape).weights().sum() / math.prod(survey.shape)
+    return stack * (survey.mean_rate / mean) ** (1 / len(survey.shape))
+
+
+def given_start(init: Any, shape: tuple[int, ...], rank: int | None) -> np.ndarray:
+    """A start from a list of factor matrices, an earlier fit or a pyttb ktensor."""
+    matrices = getattr(init, "factor_matrices", getattr(init, "factors", init))
+    if not isinstance(matrices, list | tuple | np.ndarray) or len(matrices) != len(shape):
+        raise ValueError(f"init needs a list of {len(shape)} factor matrices, one for each mode.")
+    factors = [np.array(matrix, float) for matrix in matrices]
+    rank = rank or (factors[0].shape[-1] if factors[0].ndim else 1)
+    for mode, (factor, size) in enumerate(zip(factors, shape, strict=True)):
+        if factor.shape != (size, rank):
+            raise ValueError(
+                f"init[{mode}] has shape {factor.shape}, but a start of rank {rank} for counts "
+                f"of shape {shape} needs {(size, rank)}."
+            )
+        if not np.all(np.isfinite(factor) & (factor >= 0)):
+            raise ValueError(f"init[{mode}] has negative or non-finite entries.")
+    stack = np.concatenate(factors)
+    if isinstance(getattr(init, "weights", None), np.ndarray):
+        stack *= init.weights ** (1 / len(shape))
+    if not CPModel.from_stack(stack, shape).weights().any():
+        raise ValueError("init gives a rate of zero everywhere, from which no fit can move.")
+    return stack
+
+
+def fill_empty_slices(model: CPModel, survey: Survey) -> tuple[np.ndarray, ...]:
+    """Give each slice with no usable cell the mean row of the others, and return their indices."""
+    for factor, used in zip(model.factors, survey.used, strict=True):
+        if not used.all():
+            factor[used == 0] = factor[used > 0].mean(axis=0)
+    return tuple(np.flatnonzero(used == 0) for used in survey.used)

@@ -1,0 +1,118 @@
+"""One pass over the data, for all that a fit needs to know before it lays the cells out."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ztpdist.model.counts import Counts
+
+_SHARD_CELLS = 2**18
+_SHARD_CELLS_PER_INDEX = 8  # Each shard returns a whole gradient, which must be worth its cost.
+_MOST_SHARDS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Sums over the usable cells. The first three have an array of slices for each mode.
+
+    Cells and counts are whole numbers, so they do not depend on how the tensor was cut to survey it.
+    """
+
+    used: list[np.ndarray]
+    positive: list[np.ndarray]
+    totals: list[np.ndarray]
+    distinct_counts: np.ndarray
+    multiplicities: np.ndarray
+    rest_is_zero: bool
+    mean_exposure: float = 1.0
+
+    @classmethod
+    def of(cls, counts: Counts) -> Survey:
+        def per_slice(weights: np.ndarray) -> list[np.ndarray]:
+            pairs = zip(counts.coords, counts.shape, strict=True)
+            return [np.bincount(index, weights, size) for index, size in pairs]
+
+        unknown = np.isnan(counts.values)
+        values = np.where(unknown, 0, counts.values)
+        if counts.rest_is_zero:
+            lost = per_slice(unknown) if unknown.any() else [np.zeros(n) for n in counts.shape]
+            used = [float(counts.size // len(slices)) - slices for slices in lost]
+        else:
+            used = per_slice(~unknown)
+        extra = 0 if counts.exposure is None else np.sum(counts.exposure[~unknown] - 1)
+        return cls(
+            used,
+            per_slice(values > 0),
+            per_slice(values),
+            *_histogram(values),
+            counts.rest_is_zero,
+            1 + extra / max(used[0].sum(), 1),
+        )
+
+    @classmethod
+    def join(cls, slabs: Sequence[Survey], mode: int) -> Survey:
+        """The survey of slabs that follow one another along `mode`."""
+        if len(slabs) == 1:
+            return slabs[0]
+
+        def joined(field: str) -> list[np.ndarray]:
+            by_mode = enumerate(zip(*(getattr(slab, field) for slab in slabs), strict=True))
+            return [np.concatenate(parts) if n == mode else sum(parts) for n, parts in by_mode]
+
+        distinct, inverse = np.unique(
+            np.concatenate([slab.distinct_counts for slab in slabs]), return_inverse=True
+        )
+        repeats = np.bincount(inverse, np.concatenate([slab.multiplicities for slab in slabs]))
+        sums = joined("used"), joined("positive"), joined("totals")
+        return cls(*sums, distinct, repeats, slabs[0].rest_is_zero)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.used))
+
+    @property
+    def cells(self) -> float:
+        return float(self.used[0].sum())
+
+    @property
+    def positives(self) -> float:
+        return float(self.positive[0].sum())
+
+    @property
+    def total(self) -> float:
+        return float(self.totals[0].sum())
+
+    @property
+    def mean_rate(self) -> float:
+        return self.total / (self.cells * self.mean_exposure)
+
+    def shard_spans(self, mode: int, visit_zeros: bool) -> list[tuple[int, int]]:
+        """Cut `mode` into spans of about equal work.
+
+        The cuts depend on the data alone, never on the threads or workers at hand, because they
+        fix the order of summation and with it every digit of the result.
+        """
+        work = self.used[mode]
+        if self.rest_is_zero and not visit_zeros:
+            unknown = float(math.prod(self.shape) // len(work)) - work
+            work = np.minimum(work, self.positive[mode] + unknown)
+        ends = np.cumsum(work)
+        target = max(_SHARD_CELLS, _SHARD_CELLS_PER_INDEX * sum(self.shape))
+        count = min(2 ** round(math.log2(max(ends[-1] / target, 1))), _MOST_SHARDS)
+        cuts = np.searchsorted(ends - work / 2, np.arange(1, count) * (ends[-1] / count))
+        return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(work)})))
+
+
+def _histogram(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct positive counts, and how often each occurs."""
+    if values.max(initial=0) > max(len(values), 1000):
+        distinct, repeats = np.unique(values[values > 0], return_counts=True)
+    else:
+        tally = np.bincount(values.astype(np.intp))[1:]
+        distinct, repeats = np.flatnonzero(tally) + 1, tally[tally > 0]
+    return distinct.astype(float), repeats.astype(float)

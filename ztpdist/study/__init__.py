@@ -1,0 +1,1 @@
+"""Sweeps: their config, cells, stores and clusters."""

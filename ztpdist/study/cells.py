@@ -1,0 +1,153 @@
+"""A study as a grid of cells, each named by its values and never by its position."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ztpdist import __version__
+from ztpdist.model.sampling import seed_for
+from ztpdist.model.simulation import Setting
+from ztpdist.study.config import Config, Experiment, Solver, load_config
+
+NUMERICS = 1
+"""Raise this with any change that alters a stored result, so that none is reused."""
+
+MAX_CELLS = 5_000_000
+
+_ALWAYS_DIMENSIONS = ("method", "size", "beta", "alpha", "fraction")
+
+
+@dataclass(frozen=True)
+class Group:
+    """All of a cell but its replicate. Experiments that share one share its results."""
+
+    setting: Setting
+    fraction: float
+    sampling: str
+    method: str
+    fit_rank: int
+    solver: Solver
+
+    @cached_property
+    def key(self) -> str:
+        # Defaults count too: if one changes, so does the key.
+        values = (self.fraction, self.sampling, self.method, self.fit_rank, vars(self.solver))
+        return f"{seed_for(NUMERICS, self.setting.identity, *values):032x}"
+
+    def start_seed(self, replicate: int) -> int:
+        """The same for every method, as Omega is."""
+        return seed_for(self.setting.identity, "start", self.fraction, self.sampling, replicate)
+
+
+class Cell(NamedTuple):
+    group: Group
+    replicate: int
+
+    def __str__(self) -> str:
+        group = self.group
+        return (
+            f"{group.method} on {group.setting}, fraction {group.fraction:g}, replicate {self[1]}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One experiment: its axes, and a group for each point of their product, in C order."""
+
+    name: str
+    axes: dict[str, tuple[Any, ...]]
+    groups: list[Group]
+    replicates: int
+
+    @property
+    def dimensions(self) -> list[str]:
+        return [n for n, values in self.axes.items() if n in _ALWAYS_DIMENSIONS or len(values) > 1]
+
+    def points(self) -> Iterator[tuple[dict[str, Any], Group]]:
+        for values, group in zip(itertools.product(*self.axes.values()), self.groups, strict=True):
+            yield dict(zip(self.axes, values, strict=True)), group
+
+
+class Study:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.output = Path(config.output).expanduser()
+        axes = {name: _axes(config, given) for name, given in config.experiments.items()}
+        repeats = {
+            n: given.replicates or config.replicates for n, given in config.experiments.items()
+        }
+        cells = sum(math.prod(map(len, axes[name].values())) * repeats[name] for name in axes)
+        if cells > MAX_CELLS:
+            raise ValueError(f"The study has {cells:,} cells, above the limit of {MAX_CELLS:,}.")
+
+        self.sweeps: list[Sweep] = []
+        self.replicates: dict[Group, int] = {}
+        for name, given in config.experiments.items():
+            try:
+                groups = list(_groups(axes[name], config.seed, config.solver_for(given)))
+            except ValueError as error:
+                raise ValueError(f"experiments.{name}: {error}") from None
+            self.sweeps.append(Sweep(name, axes[name], groups, repeats[name]))
+            for group in groups:
+                self.replicates[group] = max(self.replicates.get(group, 0), repeats[name])
+
+    @classmethod
+    def load(cls, *paths: str | Path, overrides: Any = None) -> Study:
+        config = load_config(paths, overrides)
+        try:
+            return cls(config)
+        except ValueError as error:
+            raise ValueError(f"{', '.join(map(str, paths)) or 'config'}: {error}") from None
+
+    @property
+    def size(self) -> int:
+        """The number of distinct cells."""
+        return sum(self.replicates.values())
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        return list(dict.fromkeys(group.setting for group in self.replicates))
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever the study's outputs would."""
+        described = self.config.model_dump_json(exclude={"output", "cluster"})
+        keys = [group.key for group in self.replicates]
+        return f"{seed_for(__version__, described, keys):032x}"[:16]
+
+
+def _axes(config: Config, given: Experiment) -> dict[str, tuple[Any, ...]]:
+    axes = {
+        "method": given.methods or config.methods,
+        "generator": given.generator,
+        "shape": given.shape,
+        "order": None if given.shape else given.order,
+        "size": given.size,
+        "rank": given.rank,
+        "fit_rank": given.fit_rank,
+        "beta": given.beta,
+        "alpha": given.alpha,
+        "sampling": given.sampling,
+        "fraction": given.fraction,
+    }
+    return {name: values for name, values in axes.items() if values is not None}
+
+
+def _groups(axes: dict[str, tuple[Any, ...]], seed: int, solver: Solver) -> Iterator[Group]:
+    settings: dict[tuple[Any, ...], Setting] = {}
+    for values in itertools.product(*axes.values()):
+        at = dict(zip(axes, values, strict=True))
+        shape = at.get("shape") or (at["size"],) * at["order"]
+        fields = (at["generator"], shape, at["rank"], at["beta"], at["alpha"], seed)
+        if fields not in settings:
+            settings[fields] = Setting(*fields)
+        fit_rank = at.get("fit_rank", at["rank"])
+        yield Group(
+            settings[fields], at["fraction"], at["sampling"], at["method"], fit_rank, solver
+        )

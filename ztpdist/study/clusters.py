@@ -1,0 +1,116 @@
+"""The Dask clusters that a study can run on, behind one interface."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster
+
+from ztpdist.study.config import ClusterConfig
+from ztpdist.study.output import Output
+from ztpdist.study.slurm import SlurmJobs
+
+LOOPBACK = "127.0.0.1:0"
+
+_DASK_SETTINGS = {
+    # The dispatcher retries lost work itself, in a way that finds the cell to blame.
+    "distributed.scheduler.allowed-failures": 0,
+    # A fit's memory cannot be spilled, and a worker that paused for it would never resume.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    # Dask's default returns freed arrays to the system at once, at a page fault for each reuse.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_LOCAL_WAIT_MINUTES = 5
+
+
+class Workers:
+    """A connected cluster. `tend` must be called every second or so."""
+
+    def __init__(self, client: Any, wait_minutes: float | None, jobs: SlurmJobs | None) -> None:
+        self.client, self._jobs, self._wait_minutes = client, jobs, wait_minutes
+        self._last_seen = time.monotonic()
+        self.count, self.memory, self.note = 0, math.inf, ""
+
+    def tend(self, made_progress: bool) -> None:
+        """Count the workers and replace lost jobs, or raise if waiting longer is pointless."""
+        if self.client.status != "running":
+            raise ConnectionError("The connection to the Dask scheduler was lost.")
+        self.count = sum(self.client.nthreads().values())
+        if self.count and self.memory == math.inf:
+            sample = self.client.scheduler_info(n_workers=5)["workers"].values()
+            self.memory = min(
+                (worker["memory_limit"] or 1e18 for worker in sample), default=math.inf
+            )
+        self.note = self._jobs.tend(made_progress) if self._jobs else ""
+        if self.count:
+            self._last_seen = time.monotonic()
+            return
+        self.note = self.note or "Waiting for workers."
+        if self._wait_minutes and time.monotonic() - self._last_seen > 60 * self._wait_minutes:
+            raise TimeoutError(
+                f"There was no worker for {self._wait_minutes:g} minutes. {self.note}"
+            )
+
+
+@contextmanager
+def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Workers]:
+    # Snakemake sets these to the rule's threads, and every worker, on SLURM too, inherits them.
+    os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_DASK_SETTINGS))
+        scheduler = {
+            "dashboard": config.dashboard is not None,
+            "dashboard_address": config.dashboard or LOOPBACK,
+        }
+        jobs, wait_minutes = None, config.wait_minutes
+        if config.kind == "slurm":
+            jobs = stack.enter_context(SlurmJobs(config, output, scheduler, _worker_environment()))
+            target: Any = jobs.cluster
+        elif config.kind == "local":
+            target = stack.enter_context(_local_cluster(config, cores, scheduler))
+            wait_minutes = _LOCAL_WAIT_MINUTES
+        else:
+            target = config.address
+        try:
+            client = stack.enter_context(Client(target, set_as_default=False, timeout=15))
+        except OSError:
+            raise ConnectionError(f"No Dask scheduler answers at {config.address}.") from None
+        yield Workers(client, wait_minutes, jobs)
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Closing is noisy.
+
+
+def _local_cluster(config: ClusterConfig, cores: int, scheduler: dict[str, Any]) -> Any:
+    from distributed.system import MEMORY_LIMIT
+
+    return LocalCluster(
+        n_workers=cores,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=scheduler["dashboard_address"],
+        worker_dashboard_address=LOOPBACK,
+        scheduler_kwargs={"dashboard": scheduler["dashboard"]},
+        memory_limit=parse_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
+        silence_logs=logging.CRITICAL,
+        dashboard=False,
+    )
+
+
+def _worker_environment() -> dict[str, str]:
+    """The settings above, as the variables from which a SLURM job's workers read them."""
+    nested: dict[str, Any] = {}
+    dask.config.set(_DASK_SETTINGS, config=nested)
+    return {"DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(nested)}

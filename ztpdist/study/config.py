@@ -1,0 +1,248 @@
+"""The schema of a study file, and its messages for mistakes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from ztpdist.model.checks import MAX_RANK, check_choice, suggest
+from ztpdist.model.generators import GENERATORS
+from ztpdist.model.sampling import SAMPLINGS
+from ztpdist.solve.stopping import Stopping
+
+METHODS = ("poisson", "oracle", "ztp")
+
+T = TypeVar("T")
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"Expected a number, not {str(value).lower()}.")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_shapes(value: Any) -> Any:
+    nested = isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
+    return value if nested else [value]
+
+
+def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+    if not values:
+        raise ValueError("The list is empty.")
+    return tuple(dict.fromkeys(values))
+
+
+def _choice(name: str, choices: Any) -> Any:
+    return BeforeValidator(lambda value: check_choice(name, str(value).strip().lower(), choices))
+
+
+def _matching(pattern: str, expected: str) -> Any:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} is not {expected}.")
+        return value
+
+    return AfterValidator(check)
+
+
+Natural = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0)]
+Whole = Annotated[int, BeforeValidator(_no_boolean), Field(ge=1)]
+Number = Annotated[float, BeforeValidator(_no_boolean), Field(ge=0, allow_inf_nan=False)]
+Sweep = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Rank = Annotated[Whole, Field(le=MAX_RANK)]
+Methods = Sweep[Annotated[str, _choice("method", METHODS)]]
+Word = Annotated[str, _matching(r"\w[\w.,:@+/-]*", "one plain word")]
+Line = Annotated[str, _matching(r"[^\r\n]*", "a single line")]
+Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list)]
+Memory = Annotated[str, _matching(r"(?i)\d+(\.\d+)? ?[kmgt](i?b)?", "an amount such as 4GB")]
+Walltime = Annotated[str, _matching(r"(\d+-)?\d+(:\d+){0,2}", "a SLURM time such as 1:30:00")]
+Name = Annotated[
+    str,
+    _matching(
+        r"[^\W_][\w.-]{0,59}(?<!\.)",
+        "a safe file name: use up to 60 letters, digits, '_', '-' and '.', from a letter or digit",
+    ),
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            raise ValueError(f"Expected keys and values, not {given!r}.")
+        for key in given:
+            if key not in cls.model_fields:
+                raise ValueError(f"Unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Solver(Section):
+    ftol: Annotated[Number, Field(lt=1)] = Stopping.ftol
+    gtol: Annotated[Number, Field(lt=1)] = Stopping.gtol
+    max_iterations: Whole = Stopping.max_iterations
+    restarts: Whole = 1
+    bounded: bool = False
+
+
+class Experiment(Section):
+    generator: Sweep[Annotated[str, _choice("generator", GENERATORS)]] = ("uniform",)
+    shape: (
+        Annotated[
+            tuple[tuple[Whole, ...], ...], BeforeValidator(_as_shapes), AfterValidator(_distinct)
+        ]
+        | None
+    ) = None
+    size: Sweep[Whole] | None = None
+    order: Sweep[Annotated[Whole, Field(ge=2, le=32)]] = (3,)
+    rank: Sweep[Rank] = (5,)
+    fit_rank: Sweep[Rank] | None = None
+    beta: Sweep[Number] = (1.0,)
+    alpha: Sweep[Number] = (2.5,)
+    sampling: Sweep[Annotated[str, _choice("sampling", SAMPLINGS)]] = ("exact",)
+    fraction: Sweep[Annotated[Number, Field(gt=0, le=1)]]
+    methods: Methods | None = None
+    replicates: Whole | None = None
+    solver: Solver | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_a_shape(self) -> Experiment:
+        if self.shape is None and self.size is None:
+            raise ValueError("Give a size, or a shape.")
+        if self.shape is not None and self.model_fields_set & {"size", "order"}:
+            raise ValueError("shape takes the place of size and order. Give one or the other.")
+        return self
+
+
+class ClusterConfig(Section):
+    kind: Annotated[str, _choice("kind", ("local", "slurm", "address"))] = "local"
+    memory: Memory | None = None
+    spread_above: Whole | None = None
+    address: Annotated[str, _matching(r"\S+:\d+", "an address such as tcp://host:8786")] | None = (
+        None
+    )
+    queue: Word | None = None
+    account: Word | None = None
+    jobs: Whole = 1
+    cores: Whole = 1
+    walltime: Walltime = "01:00:00"
+    interface: Word | None = None
+    host: Word | None = None
+    directives: Lines = ()
+    prologue: Lines = ()
+    max_replacements: Natural | None = None
+    wait_minutes: Annotated[Number, Field(gt=0)] | None = None
+    tls: bool = True
+    dashboard: Annotated[str, _matching(r"[\w.-]*:\d+", "an address such as host:8787")] | None = (
+        None
+    )
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> ClusterConfig:
+        given = self.model_fields_set - {"kind", "spread_above"}
+        allowed = {
+            "local": {"memory", "dashboard"},
+            "address": {"address", "wait_minutes"},
+            "slurm": given - {"address"},
+        }[self.kind]
+        if stray := sorted(given - allowed):
+            raise ValueError(f"{stray[0]} does not apply to a cluster of kind {self.kind}.")
+        if self.kind == "address" and self.address is None:
+            raise ValueError("A cluster of kind address needs the scheduler's address.")
+        if self.host and self.interface:
+            raise ValueError("Give host or interface, not both.")
+        return self
+
+
+class Config(Section):
+    output: Annotated[str, _matching(r"[^{}\n]+", "a folder name without braces")] = "results"
+    seed: Natural = 0
+    replicates: Whole = 10
+    methods: Methods = ("poisson", "oracle", "ztp")
+    solver: Solver = Field(default_factory=lambda: Solver())
+    experiments: Annotated[dict[Name, Experiment], Field(min_length=1)]
+    cluster: ClusterConfig = Field(default_factory=lambda: ClusterConfig())
+
+    @field_validator("experiments")
+    @classmethod
+    def _names_make_distinct_files(cls, experiments: dict[str, Any]) -> dict[str, Any]:
+        seen: dict[str, str] = {}
+        for name in experiments:
+            if (other := seen.setdefault(name.casefold(), name)) != name:
+                raise ValueError(f"{other!r} and {name!r} are one file name on many systems.")
+        return experiments
+
+    def solver_for(self, experiment: Experiment) -> Solver:
+        own = experiment.solver.model_dump(exclude_unset=True) if experiment.solver else {}
+        return self.solver.model_copy(update=own)
+
+    def to_json(self) -> str:
+        """Only what the user gave, so that it validates again as it did."""
+        return self.model_dump_json(exclude_unset=True)
+
+
+def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Config:
+    """Later files, and then `overrides`, change what earlier ones set."""
+    merged: dict[str, Any] = {}
+    for layer in (*map(_read_yaml, paths), overrides or {}):
+        merged = _merge(merged, layer)
+    try:
+        return Config.model_validate(merged)
+    except ValidationError as error:
+        source = ", ".join(map(str, paths)) or "config"
+        raise ValueError(f"{source}: {_describe(error.errors()[0])}") from None
+
+
+def _read_yaml(path: str | Path) -> Mapping[str, Any]:
+    try:
+        # YAML 1.2, in which 1e-3 is a number and 1:30:00 is not.
+        content = YAML(typ="safe", pure=True).load(Path(path).read_bytes())
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}.") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"line {mark.line + 1}: " if mark else ""
+        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
+        raise ValueError(f"{path}: {where}not valid YAML: {problem}.") from None
+    if not isinstance(content, Mapping):
+        raise ValueError(f"{path}: expected keys and values, with experiments among them.")
+    return content
+
+
+def _merge(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in layer.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merge(base[key], value) if nested else value
+    return merged
+
+
+def _describe(error: Any) -> str:
+    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    if error["type"] == "missing":
+        return f"{key} is missing."
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        message = f"{error['msg'].replace('Input should', 'It must')}, but is {error['input']!r}."
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,184 @@
+"""Fit a study's unfinished cells on a cluster, and save each batch as it returns."""
+
+from __future__ import annotations
+
+import json
+import queue
+import sys
+import threading
+import time
+import uuid
+from collections import deque
+from typing import Any, NamedTuple
+
+from distributed import KilledWorker
+from tqdm import tqdm
+
+from ztpdist.files.writing import write_text
+from ztpdist.study import cost
+from ztpdist.study.batches import batches
+from ztpdist.study.cells import Cell, Group
+from ztpdist.study.clusters import Workers
+from ztpdist.study.measure import measure_batch
+from ztpdist.study.output import Output
+from ztpdist.study.progress import Progress
+from ztpdist.study.records import FAILED, Record, Records
+
+_TEND_SECONDS = 1.0
+_SUBMITTED_PER_WORKER = 3
+
+# When a worker dies, Dask blames every task it held. So a lost batch is retried cell by cell, and
+# a cell that keeps being lost is tried with nothing beside it before it is called failed.
+_LOSSES_BEFORE_ALONE, _LOSSES_BEFORE_FAILED = 3, 5
+
+
+class Job(NamedTuple):
+    cells: list[Cell]
+    losses: int = 0
+    spread: bool = False
+
+
+class Dispatcher:
+    def __init__(self, progress: Progress, workers: Workers, records: Records) -> None:
+        self._progress, self._workers, self._records = progress, workers, records
+        self._output = Output(progress.study.output)
+        self._arguments = (self._output.tensors.absolute(), uuid.uuid4().hex)
+        self._fresh = batches(progress.unfinished, lambda: workers.count)
+        self._retries: deque[Job] = deque()
+        self._alone: deque[Job] = deque()
+        self._running: dict[Any, Job] = {}
+        self._finished: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
+        self._left = sum(map(len, progress.unfinished.values()))
+        self._expected_left = progress.core_seconds_left / progress.pace
+        self._note, self._tended, self._left_when_tended = "", 0.0, self._left
+
+    def run(self) -> None:
+        self._bar = tqdm(
+            total=self._left,
+            desc="Fitting",
+            bar_format="{l_bar}{bar}| {n:,}/{total:,} cells [{elapsed}{postfix}]",
+            mininterval=0.2 if sys.stderr.isatty() else 15,
+            miniters=0,
+        )
+        with self._bar:
+            while self._left:
+                if time.monotonic() - self._tended > _TEND_SECONDS:
+                    self._tend()
+                self._submit()
+                self._collect()
+            self._bar.set_postfix_str("", refresh=False)
+
+    def _tend(self) -> None:
+        workers = self._workers
+        workers.tend(made_progress=self._left < self._left_when_tended)
+        self._tended, self._left_when_tended = time.monotonic(), self._left
+        if workers.note not in ("", self._note):
+            self._bar.write(workers.note, file=sys.stderr)
+        self._note = workers.note
+        write_text(
+            self._output.state / "live.json",
+            json.dumps({"workers": workers.count, "note": workers.note}),
+        )
+        seconds = self._progress.pace * self._expected_left / max(workers.count, 1)
+        remaining = f"{tqdm.format_interval(max(seconds, 0))} remaining, {workers.count} workers"
+        self._bar.set_postfix_str(remaining, refresh=False)
+        self._bar.update(0)
+
+    def _submit(self) -> None:
+        if any(job.spread or job.losses >= _LOSSES_BEFORE_ALONE for job in self._running.values()):
+            return
+        while len(self._running) < _SUBMITTED_PER_WORKER * self._workers.count:
+            if self._retries:
+                self._start(self._retries.popleft())
+            elif cells := next(self._fresh, None):
+                large = {
+                    group for group in {cell.group for cell in cells} if self._too_large(group)
+                }
+                self._alone.extend(Job([c], spread=True) for c in cells if c.group in large)
+                if cells := [cell for cell in cells if cell.group not in large]:
+                    self._start(Job(cells))
+            else:
+                if self._alone and not self._running:
+                    self._start(self._alone.popleft())
+                return
+
+    def _too_large(self, group: Group) -> bool:
+        limit = self._progress.study.config.cluster.spread_above
+        if limit is not None:
+            return cost.listed_cells(group) > limit
+        return cost.memory(group) > max(self._workers.memory - cost.WORKER_BYTES, 2e8)
+
+    def _start(self, job: Job) -> None:
+        client = self._workers.client
+        if job.spread:
+            # The solver runs here and its shards on the workers; this loop goes on tending them.
+            def solve() -> None:
+                try:
+                    outcome: Any = measure_batch(*self._arguments, job.cells, client)
+                except Exception as error:
+                    outcome = error
+                self._finished.put((thread, outcome))
+
+            thread = threading.Thread(target=solve, daemon=True)
+            self._running[thread] = job
+            thread.start()
+        else:
+            future = client.submit(_measure, _Opaque((*self._arguments, job.cells)), pure=False)
+            self._running[future] = job
+            future.add_done_callback(lambda done: self._finished.put((done, _outcome(done))))
+
+    def _collect(self) -> None:
+        try:
+            arrived = [self._finished.get(timeout=_TEND_SECONDS)]
+        except queue.Empty:
+            return
+        while not self._finished.empty():
+            arrived.append(self._finished.get())
+        settled: list[tuple[Cell, Record]] = []
+        for handle, outcome in arrived:
+            job = self._running.pop(handle)
+            if not job.spread:
+                handle.release()
+            settled += self._settle(job, outcome)
+        self._submit()  # Workers need not wait for the disk.
+        self._records.save(record for _, record in settled)
+        for cell, record in settled:
+            self._expected_left -= cost.seconds(cell.group)
+            if record.status != FAILED:
+                self._progress.add(cell.group, [record.seconds or 0.0])
+        self._left -= len(settled)
+        self._bar.update(len(settled))
+
+    def _settle(self, job: Job, outcome: Any) -> list[tuple[Cell, Record]]:
+        """The records that a job's outcome gives. Cells that deserve another try are queued."""
+        if not isinstance(outcome, BaseException):
+            return list(zip(job.cells, outcome, strict=True))
+        self._workers.tend(made_progress=False)  # Raises if the cluster is what failed.
+        losses = job.losses + 1
+        if losses < _LOSSES_BEFORE_FAILED:
+            alone = job.spread or losses >= _LOSSES_BEFORE_ALONE
+            retries = (Job([cell], losses, job.spread) for cell in job.cells)
+            (self._alone if alone else self._retries).extend(retries)
+            return []
+        reason = f"{type(outcome).__name__}: {outcome}"
+        if isinstance(outcome, KilledWorker):
+            reason = f"Its worker died {losses} times: out of memory, out of walltime, or a crash."
+        return [(c, Record.failure(c.group.key, c.replicate, reason)) for c in job.cells]
+
+
+class _Opaque:
+    """Arguments that Dask passes on whole. It would search a list for futures, cell by cell."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self.arguments = arguments
+
+
+def _measure(batch: _Opaque) -> list[Record]:
+    return measure_batch(*batch.arguments)
+
+
+def _outcome(future: Any) -> Any:
+    try:
+        return future.result(timeout=30)
+    except BaseException as error:  # A cancelled future's error is no Exception.
+        return error

@@ -1,0 +1,103 @@
+"""Records into one xarray dataset, and one tidy table, for each experiment."""
+
+from __future__ import annotations
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ztpdist import __version__
+from ztpdist.files.writing import FORMAT_KEY, replacing, write_dataset
+from ztpdist.study.cells import NUMERICS, Study, Sweep
+from ztpdist.study.output import Output
+from ztpdist.study.records import PENDING, Records, open_records
+
+FORMAT = 1
+
+VARIABLES = {
+    "relative_error": "||estimate - M|| / ||M|| in the Frobenius norm",
+    "factor_match_score": "Mean product of cosines between paired components; 1 is a perfect match",
+    "objective": "Negative log-likelihood of the cells used, at the estimate",
+    "true_objective": "The same at the true M",
+    "least_rate": "Least fitted rate",
+    "greatest_rate": "Greatest fitted rate",
+    "iterations": "Solver iterations",
+    "cells_used": "Cells that the method used",
+    "empty_slices": "Slices with no usable cell, which were given the mean of the others",
+    "seconds": "Time to sample, fit and score the cell",
+    "status": "converged, iteration_limit, line_search_failed, failed or pending",
+    "reason": "Why the cell failed",
+}
+_PACKAGES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "snakemake")
+
+
+def gather(study: Study) -> None:
+    """Write what is known so far. Cells not yet fitted are NaN, with the status `pending`."""
+    output = Output(study.output)
+    attributes = {
+        FORMAT_KEY: FORMAT,
+        "config": study.config.model_dump_json(exclude_none=True),
+        "numerics_version": NUMERICS,
+        "ztpdist_version": __version__,
+        "python_version": platform.python_version(),
+        **{f"{package}_version": version(package) for package in _PACKAGES},
+    }
+    with open_records(output.database) as records:
+        for sweep in study.sweeps:
+            dataset = _dataset(sweep, records).assign_attrs(attributes, experiment=sweep.name)
+            write_dataset(output.dataset(sweep.name), dataset)
+            with replacing(output.table(sweep.name)) as draft:
+                tidy(dataset).to_csv(draft, index=False)
+
+
+def tidy(dataset: xr.Dataset) -> pd.DataFrame:
+    """A row for each cell: its settings, swept or not, and then its results."""
+    dimensions = list(dataset["relative_error"].dims)
+    table = dataset.to_dataframe(dim_order=dimensions).reset_index()
+    fixed = sorted(map(str, set(dataset.coords) - set(dimensions)))
+    return table[[*dimensions, *fixed, *(name for name in VARIABLES if name in dataset)]]
+
+
+def label(value: Any) -> Any:
+    """An axis value as a coordinate. A shape becomes text, such as 200x50x30."""
+    return "x".join(map(str, value)) if isinstance(value, tuple) else value
+
+
+def _dataset(sweep: Sweep, records: Records) -> xr.Dataset:
+    flat = (len(sweep.groups), sweep.replicates)
+    columns = {
+        "relative_error": np.full(flat, np.nan),
+        "seconds": np.full(flat, np.nan),
+        "status": np.full(flat, PENDING, object),
+        "reason": np.full(flat, "", object),
+    }
+    for row, group in enumerate(sweep.groups):
+        found = records.of(group.key, sweep.replicates)
+        table = [
+            r.measured() | {"seconds": r.seconds, "status": r.status, "reason": r.reason}
+            for r in found
+        ]
+        replicates = [record.replicate for record in found]
+        for name in set().union(*table):
+            if name not in columns:
+                columns[name] = np.full(flat, np.nan)
+            columns[name][row, replicates] = [cell.get(name) for cell in table]
+
+    dimensions = [*sweep.dimensions, "replicate"]
+    shape = [*(len(sweep.axes[name]) for name in sweep.dimensions), sweep.replicates]
+    coords: dict[str, Any] = {"replicate": np.arange(sweep.replicates)}
+    for name, values in sweep.axes.items():
+        labels = np.array(
+            [*map(label, values)], object if isinstance(label(values[0]), str) else None
+        )
+        coords[name] = labels if name in dimensions else labels.reshape(())
+    variables = {
+        name: (dimensions, columns[name].reshape(shape), {"description": description})
+        for name, description in VARIABLES.items()
+        if name in columns
+    }
+    return xr.Dataset(variables, coords)

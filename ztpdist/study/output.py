@@ -1,0 +1,119 @@
+"""The output folder: what lies where, whose it is, and who may write to it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ztpdist.files.writing import FORMAT_KEY, check_format, write_text
+
+FORMAT = 1
+ORPHAN_SECONDS = 15
+"""How long to wait for the job of a killed run, which exits within 10 seconds."""
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+
+    @property
+    def state(self) -> Path:
+        return self.folder / ".ztpdist"
+
+    @property
+    def database(self) -> Path:
+        return self.folder / "cells.sqlite"
+
+    @property
+    def tensors(self) -> Path:
+        return self.folder / "tensors"
+
+    @property
+    def logs(self) -> Path:
+        return self.folder / "logs"
+
+    @property
+    def figures(self) -> Path:
+        return self.folder / "figures"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def dataset(self, experiment: str) -> Path:
+        return self.folder / f"{experiment}.zarr"
+
+    def table(self, experiment: str) -> Path:
+        return self.folder / f"{experiment}.csv"
+
+    def check_ownership(self, experiments: list[str]) -> None:
+        """Refuse a folder in which a run would replace what ztpdist did not make."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise ValueError(f"output: {self.folder} is a file, not a folder.")
+        if not self.state.is_dir():
+            if any(not path.name.startswith(".") for path in self.folder.glob("*")):
+                raise ValueError(
+                    f"output: {self.folder} holds files that ztpdist did not make. "
+                    "Name a new or empty folder."
+                )
+            return
+        made = self._read().get("experiments", [])
+        for name in experiments:
+            for path in (self.dataset(name), self.table(name), self.figures / f"{name}.png"):
+                if name not in made and path.exists():
+                    raise ValueError(
+                        f"{path} was not made by ztpdist. Move it, or rename the experiment."
+                    )
+
+    def claim(self, experiments: list[str]) -> None:
+        self.check_ownership(experiments)
+        self.state.mkdir(parents=True, exist_ok=True)
+        self._update(experiments=sorted({*self._read().get("experiments", []), *experiments}))
+
+    @property
+    def failed_runs(self) -> int:
+        """Part of the pipeline's file names, so that a run with failed cells is never up to date."""
+        return self._read().get("failed_runs", 0)
+
+    def note_failed_run(self) -> None:
+        self._update(failed_runs=self.failed_runs + 1)
+
+    def forget_steps(self, unless: str) -> None:
+        """Remove the markers of other configs, whose outputs are about to be replaced."""
+        for marker in self.state.glob("*.done"):
+            if unless not in marker.name:
+                marker.unlink(missing_ok=True)
+
+    def lock(self, name: str, seconds: float) -> FileLock:
+        """Held until released, or until the process ends in any way."""
+        lock = FileLock(self.state / f"{name}.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=seconds)
+        except Timeout:
+            raise ValueError(
+                f"Another run is using {self.folder}. Wait for it, stop it, or name another output."
+            ) from None
+        return lock
+
+    def is_locked(self, name: str) -> bool:
+        if not (self.state / f"{name}.lock").exists():
+            return False
+        try:
+            self.lock(name, 0).release()
+        except ValueError:
+            return True
+        except PermissionError:  # Someone else's results, which we may only read.
+            pass
+        return False
+
+    def _read(self) -> dict:
+        path = self.state / "folder.json"
+        content = json.loads(path.read_text()) if path.exists() else {FORMAT_KEY: FORMAT}
+        check_format(self.folder, content[FORMAT_KEY], FORMAT)
+        return content
+
+    def _update(self, **changes: object) -> None:
+        write_text(self.state / "folder.json", json.dumps(self._read() | changes))

@@ -1,0 +1,114 @@
+"""How far a study has come, and what the rest will cost."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from ztpdist.solve.placement import available_cores
+from ztpdist.study import cost
+from ztpdist.study.cells import Cell, Group, Study
+from ztpdist.study.output import Output
+from ztpdist.study.records import FAILED, open_records
+
+_REASONS_SHOWN = 5
+
+
+@dataclass
+class Progress:
+    """`unfinished` has the replicates still to do, failed ones included."""
+
+    study: Study
+    done: int = 0
+    failed: int = 0
+    unfinished: dict[Group, list[int]] = field(default_factory=dict)
+    seconds_spent: float = 0.0
+    seconds_expected: float = 0.0
+
+    @classmethod
+    def read(cls, study: Study) -> Progress:
+        progress = cls(study)
+        with open_records(Output(study.output).database) as records:
+            outcomes = records.outcomes()
+        for group, replicates in study.replicates.items():
+            known = outcomes.get(group.key, {})
+            times = [
+                s for replicate, s in known.items() if replicate < replicates and s is not None
+            ]
+            progress.add(group, times)
+            progress.failed += sum(r < replicates and s is None for r, s in known.items())
+            if len(times) < replicates:
+                progress.unfinished[group] = [r for r in range(replicates) if known.get(r) is None]
+        return progress
+
+    def add(self, group: Group, seconds: list[float]) -> None:
+        self.done += len(seconds)
+        self.seconds_spent += sum(seconds)
+        self.seconds_expected += len(seconds) * cost.seconds(group)
+
+    @property
+    def pending(self) -> int:
+        return self.study.size - self.done - self.failed
+
+    @property
+    def pace(self) -> float:
+        """The seconds that the finished cells really took, for each one that was expected."""
+        return (self.seconds_spent + 10) / (self.seconds_expected + 10)
+
+    @property
+    def core_seconds_left(self) -> float:
+        return self.pace * sum(cost.seconds(g) * len(left) for g, left in self.unfinished.items())
+
+    def tally(self) -> str:
+        return (
+            f"{self.study.size:,} cells: {self.done:,} done, {self.failed:,} failed, "
+            f"{self.pending:,} pending"
+        )
+
+    def failures(self) -> Iterator[str]:
+        """A line for each of the first few failed cells."""
+        shown = 0
+        with open_records(Output(self.study.output).database) as records:
+            for group in self.unfinished if self.failed else ():
+                for record in records.of(group.key, self.study.replicates[group]):
+                    if record.status == FAILED and shown < _REASONS_SHOWN:
+                        shown += 1
+                        yield f"  {Cell(group, record.replicate)}: {record.reason}"
+        if self.failed > shown:
+            yield f"  and {self.failed - shown:,} more, with their reasons in the results."
+
+
+def describe_status(study: Study) -> str:
+    progress, output = Progress.read(study), Output(study.output)
+    lines = [progress.tally() + ".", *progress.failures()]
+    running = output.is_locked("run")
+    live = output.state / "live.json"
+    now = json.loads(live.read_text()) if running and live.exists() else {}
+    if running:
+        lines.append(f"A run is in progress. {now.get('note', '')}".strip())
+    if progress.unfinished:
+        workers = now.get("workers") or _planned_workers(study)
+        remaining = tqdm.format_interval(progress.core_seconds_left / workers)
+        lines.append(f"Time remaining: about {remaining} on {workers} workers.")
+        if not running:
+            lines.append("No run is in progress. The same command as before resumes.")
+    return "\n".join(lines)
+
+
+def describe_plan(study: Study) -> str:
+    progress = Progress.read(study)
+    memory = cost.WORKER_BYTES + max(map(cost.memory, study.replicates))
+    disk = sum(map(cost.disk, study.settings)) + cost.RESULT_BYTES * study.size
+    return (
+        f"{progress.tally()}, on {len(study.settings):,} tensors.\n"
+        f"Estimate: {progress.core_seconds_left / 3600:,.3f} core-hours to go, "
+        f"{memory / 1e9:,.1f} GB of memory for each worker, {disk / 1e6:,.0f} MB of disk in all."
+    )
+
+
+def _planned_workers(study: Study) -> int:
+    cluster = study.config.cluster
+    return cluster.jobs * cluster.cores if cluster.kind == "slurm" else available_cores()

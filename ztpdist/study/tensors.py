@@ -1,0 +1,127 @@
+"""The stored M and X of each setting. No damage to them can be read as data."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from ztpdist.files.writing import FORMAT_KEY, check_format, replacing
+from ztpdist.model.chunked import Region, regions
+from ztpdist.model.cp import CPModel
+from ztpdist.model.simulation import Setting
+from ztpdist.study.cells import NUMERICS
+from ztpdist.study.cost import DENSE_RATES_UP_TO
+
+FORMAT = 1
+
+MISSING = -1
+"""The fill value. Zarr reads a lost chunk as its fill, so that must be no count and no rate."""
+
+_UNREADABLE = (OSError, ValueError, KeyError, RuntimeError, TypeError)
+
+
+class DamagedTensor(OSError):
+    pass
+
+
+def tensor_path(folder: Path, setting: Setting) -> Path:
+    return folder / f"{setting.slug}-{setting.identity % 16**12:012x}-v{NUMERICS}.zarr"
+
+
+class StoredTensor:
+    """Reads one setting's arrays: `counts`, `factor_0`, ... and, if small enough, `rates`."""
+
+    def __init__(self, folder: Path, setting: Setting) -> None:
+        self.path, self.setting = tensor_path(folder, setting), setting
+        self._arrays: dict[str, Any] = {}
+
+    def read(self, name: str, region: Region = ()) -> np.ndarray:
+        try:
+            if name not in self._arrays:
+                self._arrays[name] = zarr.open_array(self.path / name, mode="r")
+            values = self._arrays[name][region]
+        except _UNREADABLE as error:
+            raise self._damaged(name, error) from None
+        if values.min() < 0:
+            raise self._damaged(name, "a chunk is missing")
+        return values
+
+    def truth(self) -> CPModel:
+        return CPModel(tuple(self.read(f"factor_{n}") for n in range(len(self.setting.shape))))
+
+    def _damaged(self, name: str, cause: object) -> DamagedTensor:
+        return DamagedTensor(f"{self.path / name} is damaged ({cause}). A rerun regenerates it.")
+
+
+def ensure_tensors(folder: Path, settings: list[Setting], threads: int) -> int:
+    """Draw every chunk that is not stored and sound, and return how many that was."""
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(sum(pool.map(lambda task: task(), _chunk_tasks(folder, s))) for s in settings)
+
+
+def _chunk_tasks(folder: Path, setting: Setting) -> Iterator[Callable[[], bool]]:
+    stored, truth = StoredTensor(folder, setting), setting.draw_rates()
+    chunks = list(regions(setting.grid.edges))
+    modes = [f"mode_{n}" for n in range(len(setting.shape))]
+    _ensure_group(stored.path, setting)
+
+    def tasks(name: str, draw: Any, where: list[Region], **layout: Any) -> list[Any]:
+        array = _ensure_array(stored.path / name, **layout)
+        return [partial(_ensure_chunk, stored, name, array, draw, region) for region in where]
+
+    for n, factor in enumerate(truth.factors):
+        whole = {"shape": factor.shape, "chunks": factor.shape, "dtype": "float64"}
+        names = [modes[n], "component"]
+        yield from tasks(f"factor_{n}", factor.__getitem__, [()], dimension_names=names, **whole)
+    grid = {"shape": setting.shape, "chunks": setting.grid.chunk, "dimension_names": modes}
+    greatest = np.prod([factor.max(axis=0) for factor in truth.factors], axis=0).sum()
+    dtype = np.min_scalar_type(-int(greatest + 12 * math.sqrt(greatest) + 50))
+    yield from tasks("counts", partial(setting.draw_counts, truth), chunks, dtype=dtype, **grid)
+    if math.prod(setting.shape) <= DENSE_RATES_UP_TO:
+        yield from tasks(
+            "rates", lambda at: truth.part(at).dense(), chunks, dtype="float64", **grid
+        )
+
+
+def _ensure_group(path: Path, setting: Setting) -> None:
+    try:
+        found = zarr.open_group(path, mode="r").attrs[FORMAT_KEY]
+    except _UNREADABLE:
+        with replacing(path) as draft:
+            zarr.create_group(draft, attributes={FORMAT_KEY: FORMAT, **setting.described()})
+    else:
+        check_format(path, int(found), FORMAT)  # type: ignore[arg-type]
+
+
+def _ensure_array(path: Path, **layout: Any) -> Any:
+    try:
+        array = zarr.open_array(path, mode="r+")
+        if (array.shape, array.chunks, array.fill_value) == (
+            layout["shape"],
+            layout["chunks"],
+            MISSING,
+        ):
+            return array
+    except _UNREADABLE:
+        pass
+    shutil.rmtree(path, ignore_errors=True)
+    codecs = [BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec()]
+    return zarr.create_array(path, fill_value=MISSING, compressors=codecs, **layout)
+
+
+def _ensure_chunk(stored: StoredTensor, name: str, array: Any, draw: Any, region: Region) -> bool:
+    try:
+        stored.read(name, region)
+    except DamagedTensor:
+        array[region] = draw(region)
+        return True
+    return False
