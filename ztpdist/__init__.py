@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
     from ztpdist.pipeline import run_study as run_study
+    from ztpdist.solve.completion import complete_matrix as complete_matrix
     from ztpdist.solve.fitting import fit as fit
     from ztpdist.solve.result import Fit as Fit
     from ztpdist.solve.stopping import FitWarning as FitWarning
@@ -22,6 +23,7 @@ _HOMES = {
     "Fit": "solve.result",
     "FitWarning": "solve.stopping",
     "Simulation": "model.simulation",
+    "complete_matrix": "solve.completion",
     "fit": "solve.fitting",
     "run_study": "pipeline",
     "simulate": "model.simulation",
@@ -30,6 +32,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module("ztpdist.theory")
     if name not in _HOMES:
         raise AttributeError(f"module 'ztpdist' has no attribute {name!r}")
     return getattr(import_module(f"ztpdist.{_HOMES[name]}"), name)

@@ -154,6 +154,11 @@ class Counts:
         found = np.searchsorted(keys[:listed], keys[listed:]).clip(max=listed - 1)
         return np.where(keys[found] == keys[listed:], found, -1)
 
+    def expected(self, model: Any) -> np.ndarray:
+        """The mean count that a model gives each listed cell: its rate times its exposure."""
+        rates = model.at(self.coords)
+        return rates if self.exposure is None else rates * self.exposure
+
     def to_numpy(self) -> np.ndarray:
         """The dense tensor, with NaN where a cell is unknown."""
         return self._dense(self.values, 0.0 if self.rest_is_zero else np.nan)
@@ -193,6 +198,11 @@ def from_cells(
         exposure=merge(counts.exposure, np.add),
         trusted=merge(counts.trusted, np.logical_and),
     )
+
+
+def cell_set(shape: Sequence[int], coords: np.ndarray) -> Counts:
+    """A set of cells, as the tensor that is positive on them."""
+    return from_cells(shape, coords, np.ones(coords.shape[1]))
 
 
 def cell_keys(coords: np.ndarray, shape: Sequence[int]) -> np.ndarray:

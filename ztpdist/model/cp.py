@@ -10,6 +10,7 @@ from functools import reduce
 import numpy as np
 
 from ztpdist.model.checks import require_memory
+from ztpdist.model.counts import cell_set
 
 _CELLS_AT_ONCE = 2**15
 _RATES_AT_ONCE = 2**20
@@ -73,12 +74,42 @@ class CPModel:
         least, greatest = zip(*((block.min(), block.max()) for block in blocks), strict=True)
         return float(min(least)), float(max(greatest))
 
+    def greatest_cells(self, count: int) -> np.ndarray:
+        """The coordinates of `count` cells with high rates, from among each component's highest."""
+        each = min(count, max(-(-2 * count // self.rank), 1000))
+        parts = [
+            _greatest_products([f[:, r] for f in self.factors], each) for r in range(self.rank)
+        ]
+        coords = cell_set(self.shape, np.concatenate(parts, axis=1)).coords
+        return coords[:, np.argsort(-self.at(coords), kind="stable")[:count]]
+
     def inner(self, other: CPModel) -> float:
         return float(np.prod(_cross_grams(self.factors, other.factors), axis=0).sum())
 
     def _as_matrix(self) -> tuple[np.ndarray, np.ndarray]:
         split = squarest_split(self.shape)
         return _khatri_rao(self.factors[:split]), _khatri_rao(self.factors[split:])
+
+
+@dataclass(frozen=True, eq=False)
+class DenseModel:
+    """Rates held entry by entry, for an estimator that gives no non-negative factors."""
+
+    rates: np.ndarray
+    rank: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rates.shape
+
+    def dense(self) -> np.ndarray:
+        return self.rates.copy()
+
+    def at(self, coords: np.ndarray) -> np.ndarray:
+        return self.rates[tuple(coords)]
+
+    def rate_range(self) -> tuple[float, float]:
+        return float(self.rates.min()), float(self.rates.max())
 
 
 def squarest_split(shape: Sequence[int], most: float = math.inf) -> int:
@@ -90,9 +121,11 @@ def squarest_split(shape: Sequence[int], most: float = math.inf) -> int:
     return min(range(len(shape) - 1, 0, -1), key=sides)
 
 
-def relative_error(estimate: CPModel, truth: CPModel) -> float:
+def relative_error(estimate: CPModel | DenseModel, truth: CPModel) -> float:
     """||estimate - truth|| / ||truth|| in the Frobenius norm."""
     scale = truth.inner(truth)
+    if isinstance(estimate, DenseModel):
+        return math.sqrt(np.square(estimate.rates - truth.dense()).sum() / scale)
     squared = estimate.inner(estimate) - 2 * estimate.inner(truth) + scale
     return math.sqrt(max(squared, 0.0) / scale)
 
@@ -108,6 +141,22 @@ def factor_match_score(first: CPModel, second: CPModel) -> float:
     cosines = np.prod(_cross_grams(*units), axis=0)
     pairs = linear_sum_assignment(cosines, maximize=True)
     return float(cosines[pairs].sum() / max(first.rank, second.rank))
+
+
+def _greatest_products(columns: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """The cells with the `count` greatest entries of an outer product."""
+    coords, products = np.zeros((0, 1), np.int32), np.ones(1)
+    for column in columns:
+        order = np.argsort(-column, kind="stable")[:count].astype(np.int32)
+        # The pair of the i-th and the j-th greatest has at least i * j - 1 pairs above it.
+        partners = np.minimum(count // np.arange(1, len(products) + 1), len(order))
+        left = np.repeat(np.arange(len(products)), partners)
+        right = order[np.arange(len(left)) - np.repeat(np.cumsum(partners) - partners, partners)]
+        pairs = products[left] * column[right]
+        best = np.argpartition(-pairs, min(count, len(pairs)) - 1)[:count]
+        best = best[np.argsort(-pairs[best], kind="stable")]
+        coords, products = np.vstack([coords[:, left[best]], right[best]]), pairs[best]
+    return coords
 
 
 def _cross_grams(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> list[np.ndarray]:

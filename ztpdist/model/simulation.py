@@ -114,9 +114,11 @@ class Simulation:
             self.omega.grid.edges, partial(observe, self._draw, self.omega, oracle)
         )
 
-    def relative_error(self, estimate: object) -> float:
-        """||estimate - M|| / ||M||, for the result of `fit` or `complete_matrix`."""
-        return relative_error(getattr(estimate, "model", estimate), self.truth)  # type: ignore[arg-type]
+    def relative_error(self, estimate: Any) -> float:
+        """||estimate - M|| / ||M||, for a CP model or the result of `fit` or `complete_matrix`."""
+        if isinstance(estimate, CPModel):
+            return relative_error(estimate, self.truth)
+        return estimate.relative_error(self.truth)
 
     def _draw(self, region: Region) -> np.ndarray:
         return self.setting.draw_counts(self.truth, region)

@@ -7,12 +7,14 @@ the box. Each is tuned to one point, so the driver makes new ones as the fit mov
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
 import numpy as np
+from scipy.special import expit, logit
 
 from ztpdist.model.cp import CPModel
+from ztpdist.model.likelihoods import Likelihood
 from ztpdist.solve.survey import Survey
 
 PullBack = Callable[[float, np.ndarray], tuple[float, np.ndarray]]
@@ -39,13 +41,20 @@ class Curvature:
         flat: The same, were the rest of the row to shrink so that the mass stayed put.
     """
 
-    def __init__(self, stack: np.ndarray, survey: Survey) -> None:
+    def __init__(self, stack: np.ndarray, survey: Survey, parameters: Mapping[str, float]) -> None:
         shape = survey.shape
         factors = CPModel.from_stack(stack, shape).factors
         sums = _others([factor.sum(axis=0) for factor in factors])
         grams = _others([factor.T @ factor for factor in factors])
         cells = np.repeat([float(math.prod(shape) // size) for size in shape], shape)[:, None]
         self.seen = np.concatenate(survey.used).clip(1)[:, None] / cells * survey.mean_exposure
+
+        if parameters:
+            # Lost cells tell nothing, and dispersion caps what one large count can tell.
+            typical = np.concatenate(survey.totals) / np.concatenate(survey.positive).clip(1)
+            self.seen *= 1 - parameters.get("false_share", 0)
+            spread = parameters.get("dispersion", 0) * (typical[:, None] - 1).clip(0)
+            self.seen /= 1 + parameters.get("burstiness", 0) + spread
 
         self.by_entry = by_entry = np.repeat(sums, shape, axis=0)
         # A slice with next to no mass has, as yet, the information of a fraction of one count.
@@ -73,9 +82,13 @@ class NonNegative:
     _OFFSET = 0.02  # Keeps the derivative finite when a whole row reaches zero.
 
     def __init__(
-        self, stack: np.ndarray, survey: Survey, box: tuple[float, float] | None = None
+        self,
+        stack: np.ndarray,
+        survey: Survey,
+        parameters: Mapping[str, float],
+        box: tuple[float, float] | None = None,
     ) -> None:
-        curve = Curvature(stack, survey)
+        curve = Curvature(stack, survey, parameters)
         soft = (np.concatenate(survey.totals)[:, None] >= 10) & (box is None)
         information = np.where(soft, curve.flat + 0.1 * curve.diagonal, curve.diagonal)
         information = np.maximum(information, 1e-12 * information.mean(axis=1, keepdims=True))
@@ -101,6 +114,89 @@ class NonNegative:
             return value, ((gradient * shrink + by_mass * self._lean) * self._unit).ravel()
 
         return stack, pull_back
+
+
+class LogWithPrior:
+    """Logarithms of the entries, each entry having a gamma prior about its column's mean.
+
+    `strength` is the gamma's shape: in effect, that many counts that favour an even column. The
+    penalty is zero for an even column, and does not change with a column's scale.
+    """
+
+    _REACH = 10.0  # How far a logarithm may move in one round, so that no trial step overflows.
+
+    def __init__(
+        self, stack: np.ndarray, survey: Survey, parameters: Mapping[str, float], strength: float
+    ) -> None:
+        self._strength, self._sizes = strength, np.array(survey.shape)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        stack = np.maximum(stack, 1e-9 * self._column_means(stack) + 1e-30)
+        curve = Curvature(stack, survey, parameters)
+        prior = strength * np.maximum(stack / self._column_means(stack), 1)
+        self._unit = 1 / np.sqrt(stack**2 * curve.diagonal * curve.seen + prior)
+        self._centre = np.log(stack)
+        self.start, self.high = np.zeros(stack.size), (self._REACH / self._unit).ravel()
+        self.low = -self.high
+
+    def unpack(self, variables: np.ndarray) -> tuple[np.ndarray, PullBack]:
+        logs = self._centre + variables.reshape(self._unit.shape) * self._unit
+        stack = np.exp(logs)
+        means = np.add.reduceat(stack, self._starts) / self._sizes[:, None]
+
+        def pull_back(value: float, gradient: np.ndarray) -> tuple[float, np.ndarray]:
+            penalty = self._strength * (self._sizes @ np.log(means).sum(axis=1) - logs.sum())
+            by_stack = gradient + np.repeat(self._strength / means, self._sizes, axis=0)
+            return value + penalty, ((by_stack * stack - self._strength) * self._unit).ravel()
+
+        return stack, pull_back
+
+    def _column_means(self, stack: np.ndarray) -> np.ndarray:
+        means = np.add.reduceat(stack, self._starts) / self._sizes[:, None]
+        return np.repeat(means, self._sizes, axis=0)
+
+
+class ParameterCoordinates:
+    """A likelihood's parameters as logits or logarithms, in units of rough standard errors."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        values: tuple[float, ...],
+        fixed: Collection[str],
+        survey: Survey,
+        compensate: bool,
+    ) -> None:
+        specs = likelihood.parameters
+        self._is_share = np.array([spec.is_share for spec in specs], bool)
+        self._power = self._is_share * (compensate / len(survey.shape))
+        self._kept = 1 - np.array(values) * self._is_share
+        # Near zero, the logarithm of either kind of parameter has less and less effect.
+        self._unit = 2 / np.sqrt(1 + survey.positives * np.minimum(3 * np.array(values), 1))
+        limits = [
+            (value, value) if spec.name in fixed else (spec.low, spec.high)
+            for spec, value in zip(specs, values, strict=True)
+        ]
+        self.start, self.low, self.high = (
+            np.where(self._is_share, logit(natural), np.log(natural)) / self._unit
+            for natural in (values, *np.reshape(limits, (-1, 2)).T)
+        )
+
+    def unpack(self, variables: np.ndarray) -> tuple[tuple[float, ...], np.ndarray]:
+        """The parameters, and their derivatives by the variables."""
+        if not len(variables):
+            return (), variables
+        free = variables * self._unit
+        values = np.where(self._is_share, expit(free), np.exp(free))
+        return tuple(values.tolist()), values * (1 - values * self._is_share) * self._unit
+
+    def compensation(self, values: tuple[float, ...]) -> tuple[float, np.ndarray]:
+        """What to multiply the factors by, and the derivative of its log by each parameter.
+
+        The rates rise with the false share so that the expected counts stay put. Left to itself,
+        the solver would crawl along that narrow valley.
+        """
+        kept = 1 - np.array(values) * self._is_share
+        return float(np.prod((self._kept / kept) ** self._power)), self._power / kept
 
 
 def _others(by_mode: list[np.ndarray]) -> list[np.ndarray]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from scipy.special import expit, logit
 from threadpoolctl import ThreadpoolController
 
 from ztpdist.model.likelihoods import Likelihood
-from ztpdist.solve.coordinates import Coordinates
+from ztpdist.solve.coordinates import Coordinates, LogWithPrior, NonNegative, ParameterCoordinates
 from ztpdist.solve.objective import Objective
 from ztpdist.solve.stopping import Status, Stopping
 
 BYTES_PER_VARIABLE = 500  # Mostly SciPy's: its workspace, and its bounds as Python objects.
 _FIRST_ROUND = 10
+# The gain that the gradient may still promise, in units of the tolerance: when SciPy reports
+# convergence, and when no step gains anything. The last is in units of log-likelihood.
+_CONFIRMS, _SETTLES, _UNMEASURABLE = 3, 1000, 1e-6
 _MEMORY = 5  # More saves too few iterations to pay for SciPy's cost in each.
 
 
@@ -37,17 +39,31 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`coordinates` makes the solver's variables around a point. `fixed` holds parameters still."""
+    """What to minimise.
+
+    Attributes:
+        strength: The prior's, or 0 for maximum likelihood.
+        fixed: The names of the likelihood's parameters that stay at their start.
+        box: The range of every factor entry, if there is no prior.
+    """
 
     objective: Objective
     likelihood: Likelihood
-    coordinates: Callable[[np.ndarray, tuple[float, ...]], Coordinates]
-    fixed: frozenset[str] = frozenset()
+    strength: float = 0.0
+    fixed: Collection[str] = ()
+    box: tuple[float, float] | None = None
+
+    def coordinates(self, stack: np.ndarray, parameters: Sequence[float]) -> Coordinates:
+        named = self.likelihood.named(parameters)
+        if self.strength:
+            return LogWithPrior(stack, self.objective.survey, named, self.strength)
+        return NonNegative(stack, self.objective.survey, named, self.box)
 
     def solve(self, stack: np.ndarray, parameters: Sequence[float], stopping: Stopping) -> Solution:
         single = self.objective.suits_single_precision(stopping.ftol)
         parameters, iterations, length = tuple(parameters), 0, _FIRST_ROUND
-        status, stalled = Status.ITERATION_LIMIT, False
+        length *= 3 if self.strength else 1  # Logarithms need rescaling less often.
+        status, value = Status.ITERATION_LIMIT, np.inf
         with one_blas_thread():
             while iterations < stopping.max_iterations:
                 allowed = min(length, stopping.max_iterations - iterations)
@@ -56,16 +72,22 @@ class Problem:
                 )
                 iterations += result.nit
                 length *= 2
-                if result.status == 0 and np.isfinite(result.fun):
+                negligible = max(stopping.ftol, 1e-15) * max(abs(result.fun), 1)
+                stalled, value = not value - result.fun > negligible, result.fun
+                if result.status == 1:
+                    continue
+                # SciPy also reports convergence after one poor step, or a line search that gave
+                # up. So the gradient must agree; if not, try fresh scaling, and then float64.
+                promised = result.promised / negligible
+                if result.status == 0 and (promised <= _CONFIRMS or result.level):
                     status = Status.CONVERGED
                     break
-                if result.status != 1:
-                    # Rounding or stale scaling can defeat a line search, so rule both out first.
-                    if stalled and not single and result.nit == 0:
-                        status = Status.LINE_SEARCH_FAILED
-                        break
-                    single = False
-                stalled = result.status != 1
+                if stalled and not single:
+                    settled = promised <= _SETTLES or result.promised <= _UNMEASURABLE
+                    status = Status.CONVERGED if settled else Status.LINE_SEARCH_FAILED
+                    break
+                if single and (stalled or result.status == 2):
+                    single, value = False, np.inf
             here = self.coordinates(stack, parameters)
         objective, gradient, _ = self.objective(stack, self.likelihood, parameters)
         value = here.unpack(here.start)[1](objective, gradient)[0]
@@ -80,27 +102,30 @@ class Problem:
         single: bool,
     ) -> tuple[np.ndarray, tuple[float, ...], Any]:
         factors = self.coordinates(stack, parameters)
-        extra = _ParameterCoordinates(self, parameters)
+        extra = ParameterCoordinates(
+            self.likelihood, parameters, self.fixed, self.objective.survey, self.box is None
+        )
         count, dtype = len(factors.start), np.float32 if single else np.float64
 
         def evaluate(variables: np.ndarray) -> tuple[float, np.ndarray]:
             stack, pull_back = factors.unpack(variables[:count])
             parameters, slopes = extra.unpack(variables[count:])
-            result = self.objective(stack, self.likelihood, parameters, dtype)
-            value, gradient = pull_back(result.value, result.gradient)
-            if parameters:
-                gradient = np.concatenate([gradient, result.by_parameters * slopes])
-            return value, gradient
+            if not parameters:
+                return pull_back(*self.objective(stack, self.likelihood, (), dtype)[:2])
+            scale, growth = extra.compensation(parameters)
+            value, gradient, by = self.objective(stack * scale, self.likelihood, parameters, dtype)
+            by = by + growth * scale * np.einsum("ir,ir->", gradient, stack)
+            value, gradient = pull_back(value, gradient * scale)
+            return value, np.concatenate([gradient, by * slopes])
 
+        low, high = np.append(factors.low, extra.low), np.append(factors.high, extra.high)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
             result = minimize(
                 evaluate,
                 np.concatenate([factors.start, extra.start]),
                 jac=True,
                 method="L-BFGS-B",
-                bounds=Bounds(
-                    np.append(factors.low, extra.low), np.append(factors.high, extra.high)
-                ),
+                bounds=Bounds(low, high),
                 options={
                     "ftol": stopping.ftol,
                     "gtol": stopping.gtol,
@@ -110,32 +135,12 @@ class Problem:
                     "maxls": 40,
                 },
             )
-        return factors.unpack(result.x[:count])[0], extra.unpack(result.x[count:])[0], result
-
-
-class _ParameterCoordinates:
-    """A likelihood's parameters as logits or logarithms, in units of rough standard errors."""
-
-    def __init__(self, problem: Problem, values: tuple[float, ...]) -> None:
-        specs = problem.likelihood.parameters
-        self._is_share = np.array([spec.is_share for spec in specs], bool)
-        self._unit = 2 / np.sqrt(problem.objective.survey.positives)
-        limits = [
-            (value, value) if spec.name in problem.fixed else (spec.low, spec.high)
-            for spec, value in zip(specs, values, strict=True)
-        ]
-        self.start, self.low, self.high = (
-            np.where(self._is_share, logit(natural), np.log(natural)) / self._unit
-            for natural in (values, *np.reshape(limits, (-1, 2)).T)
-        )
-
-    def unpack(self, variables: np.ndarray) -> tuple[tuple[float, ...], np.ndarray]:
-        """The parameters, and their derivatives by the variables."""
-        if not len(variables):
-            return (), variables
-        free = variables * self._unit
-        values = np.where(self._is_share, expit(free), np.exp(free))
-        return tuple(values.tolist()), values * (1 - values * self._is_share) * self._unit
+        projected = result.x - np.clip(result.x - result.jac, low, high)
+        result.promised = projected @ projected / 2  # The gain from a step at unit curvature.
+        result.level = np.abs(projected).max() <= stopping.gtol
+        parameters = extra.unpack(result.x[count:])[0]
+        stack = factors.unpack(result.x[:count])[0] * extra.compensation(parameters)[0]
+        return stack, parameters, result
 
 
 _blas_lock = threading.Lock()

@@ -30,24 +30,16 @@ class Evaluation(NamedTuple):
 class Objective:
     """The usable cells of `counts`, laid out once for any number of ranks and likelihoods."""
 
-    def __init__(
-        self, counts: Counts | ChunkedCounts, placement: Placement, visit_zeros: bool = False
-    ) -> None:
+    def __init__(self, counts: Counts | ChunkedCounts, placement: Placement) -> None:
         lead = int(np.argmax(counts.shape))
         spans = itertools.pairwise(_survey_edges(counts, lead))
         slabs = placement.run([partial(_survey, counts.slab(lead, *span)) for span in spans])
         self.survey = survey = Survey.join(slabs, lead)
-        if not survey.positives:
-            raise ValueError(
-                "There is no usable cell: all are unknown, masked, or left out by the method."
-                if not survey.cells
-                else "There is no positive count among the usable cells, so all rates would be 0."
-            )
         self.evaluations = 0
         self._evaluate = placement.hold(
             [
-                partial(_shard, counts.slab(lead, a, b), counts.shape, lead, a, visit_zeros)
-                for a, b in survey.shard_spans(lead, visit_zeros)
+                partial(_shard, counts.slab(lead, a, b), counts.shape, lead, a)
+                for a, b in survey.shard_spans(lead)
             ]
         )
         self._count_terms = lru_cache(maxsize=1)(partial(_count_terms, survey))
@@ -100,7 +92,5 @@ def _survey(slab: Counts | ChunkedCounts) -> Survey:
     return Survey.of(loaded(slab))
 
 
-def _shard(
-    slab: Counts | ChunkedCounts, shape: tuple[int, ...], lead: int, start: int, visit_zeros: bool
-) -> Shard:
-    return Shard(loaded(slab), shape, lead, start, visit_zeros)
+def _shard(slab: Counts | ChunkedCounts, shape: tuple[int, ...], lead: int, start: int) -> Shard:
+    return Shard(loaded(slab), shape, lead, start)

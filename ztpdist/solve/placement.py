@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import os
 import queue
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ztpdist.model.checks import check_whole
 
 if TYPE_CHECKING:
     from ztpdist.solve.shard import Partial, Point, Shard
@@ -31,22 +32,23 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-def place(threads: int | None, client: Any) -> Placement:
-    if client is not None:
-        return Cluster(client)
-    return Threads(None if threads is None else check_whole("threads", threads, 1))
-
-
 class Threads:
     """The caller's thread and `count - 1` helpers. The kernels release the interpreter's lock."""
 
     def __init__(self, count: int | None = None) -> None:
         self._helpers = (count or available_cores()) - 1
         self._pool = ThreadPoolExecutor(self._helpers) if self._helpers else None
+        self._idle = threading.Lock()
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        if self._pool is None or len(tasks) == 1:
-            return [task() for task in tasks]
+        if self._pool is None or len(tasks) == 1 or not self._idle.acquire(blocking=False):
+            return [task() for task in tasks]  # A task's own tasks stay on its thread.
+        try:
+            return self._share(self._pool, tasks)
+        finally:
+            self._idle.release()
+
+    def _share(self, pool: ThreadPoolExecutor, tasks: Sequence[Callable[[], T]]) -> list[T]:
         results: dict[int, T] = {}
         helpers = min(self._helpers, len(tasks) - 1)
         waiting: queue.SimpleQueue[int | None] = queue.SimpleQueue()
@@ -57,7 +59,7 @@ class Threads:
             for position in iter(waiting.get, None):
                 results[position] = tasks[position]()
 
-        started = [self._pool.submit(work) for _ in range(helpers)]
+        started = [pool.submit(work) for _ in range(helpers)]
         work()
         for helper in started:
             helper.result()
@@ -65,7 +67,7 @@ class Threads:
 
     def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[Partial]]:
         shards = self.run(builders)
-        return lambda point: self.run([lambda s=s: s.evaluate(point) for s in shards])  # type: ignore[misc]
+        return lambda point: self.run([partial(shard.evaluate, point) for shard in shards])
 
 
 class Cluster:

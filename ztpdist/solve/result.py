@@ -1,113 +1,62 @@
-"""What a fit returns."""
+"""A fitted CP model, and what it says about the zeros."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ztpdist.model.checks import suggest
-from ztpdist.model.counts import Labels
+from ztpdist.model import zeros
+from ztpdist.model.counts import Counts, Labels
 from ztpdist.model.cp import CPModel
-from ztpdist.solve.stopping import Status
+from ztpdist.model.inputs import restrict
+from ztpdist.model.states import without
+from ztpdist.solve.estimate import Estimate
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate:
-    """Estimated rates, with the labels of the counts and the reason the solver stopped."""
-
-    model: CPModel
-    status: Status
-    iterations: int
-    cells_used: int
-    labels: Labels | None = None
-
-    @property
-    def converged(self) -> bool:
-        return self.status == Status.CONVERGED
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.model.shape
-
-    @property
-    def rank(self) -> int:
-        return self.model.rank
-
-    def rates(self) -> Any:
-        """The dense estimate of the rates: a DataArray if the counts had labels."""
-        return self._labelled(self._dense_rates(), "rate")
-
-    def predict(self, *cells: Any, **labels: Any) -> Any:
-        """The rates at chosen cells, with no dense tensor.
-
-        Give indices, as one array with a row for each cell or as one array for each mode. Or give
-        labels, as a keyword for each mode, or as a DataFrame or dict with a column for each.
-        """
-        coords, shape = self._cells(cells, labels)
-        return self._rates_at(coords).reshape(shape)[()]
-
-    def _dense_rates(self) -> np.ndarray:
-        return self.model.dense()
-
-    def _rates_at(self, coords: np.ndarray) -> np.ndarray:
-        return self.model.at(coords)
-
-    def _labelled(self, array: np.ndarray, name: str) -> Any:
-        return array if self.labels is None else self.labels.attach(array, name)
-
-    def _cells(self, cells: tuple[Any, ...], named: Any) -> tuple[np.ndarray, tuple[int, ...]]:
-        """The coordinates that `predict`'s arguments mean, and the shape of the answer."""
-        order = len(self.shape)
-        if len(cells) == 1 and hasattr(cells[0], "keys"):
-            cells = self._indices(cells[0])
-        elif named and not cells:
-            cells = self._indices(named)
-        elif len(cells) == 1 and np.shape(cells[0])[-1:] == (order,):
-            cells = tuple(np.moveaxis(np.asarray(cells[0]), -1, 0))
-        elif len(cells) != order or named:
-            raise ValueError(f"Each cell needs {order} indices, or a label for each mode.")
-        columns = np.broadcast_arrays(*cells)
-        coords = np.array([column.ravel() for column in columns])
-        if coords.size and coords.dtype.kind not in "iu":
-            raise ValueError(
-                "Indices must be integers. Give labels as keywords, one for each mode."
-            )
-        outside = ((coords < 0) | (coords >= np.array(self.shape)[:, None])).any(axis=0)
-        if outside.any():
-            cell = tuple(coords[:, outside.argmax()].tolist())
-            raise ValueError(f"The cell {cell} is outside the shape {self.shape}.")
-        return coords.astype(np.intp), columns[0].shape
-
-    def _indices(self, named: Mapping[str, Any]) -> tuple[np.ndarray, ...]:
-        labels = self.labels or Labels.default(self.shape)
-        for mode in labels.modes:
-            if mode not in named:
-                given = [str(name) for name in named]
-                raise ValueError(f"No labels were given for {mode!r}. {suggest(mode, given)}")
-        return tuple(labels.index(mode, named[mode]) for mode in labels.modes)
+_LISTS_ZEROS_UP_TO = 2**24
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Estimate):
-    """A fitted non-negative CP model.
+    """A fitted non-negative CP model. Its rates are for one unit of exposure.
 
     Attributes:
-        method: The likelihood that was fitted.
+        method: The likelihood that was fitted. After `auto`, the one that it chose.
+        parameters: That likelihood's, by name.
+        prior: The strength of the prior, or 0 for maximum likelihood.
+        threshold: Counts below this were left out.
         objective: The negative log-likelihood of the cells used, constants included.
-        evaluations: How often it was evaluated, over all restarts.
         reference_objective: Its value at the `reference` given to `fit`.
+        evaluations: How often it was evaluated, over all restarts.
         empty_slices: For each mode, the indices that had no usable cell.
+        counts: The data, unless it was read chunk by chunk.
+        structural: The impossible cells, stated or inferred. Their rate is 0.
+        stability: The mean factor match score between this fit and the other restarts'.
+        exact: False if the zeros were too many to visit.
     """
 
+    model: CPModel
     method: str
     objective: float
     evaluations: int
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    prior: float = 0.0
+    threshold: int = 0
     reference_objective: float | None = None
-    empty_slices: tuple[np.ndarray, ...] = field(default=())
+    empty_slices: tuple[np.ndarray, ...] = ()
+    counts: Counts | None = None
+    structural: Counts | None = None
+    trials: Sequence[Mapping[str, Any]] = ()
+    stability: float | None = None
+    exact: bool = True
 
     @property
     def weights(self) -> np.ndarray:
@@ -119,12 +68,174 @@ class Fit(Estimate):
         """A matrix for each mode, whose columns match `weights` and sum to 1."""
         return self._normalized[1]
 
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each model that the search tried, with its held-out negative log-likelihood."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.trials))
+
+    @property
+    def dispersion(self) -> float:
+        """A count's variance is its mean plus this times its mean squared."""
+        return self.parameters.get("dispersion", 0.0)
+
+    @property
+    def burstiness(self) -> float:
+        """A count's variance is its mean times one more than this."""
+        return self.parameters.get("burstiness", 0.0)
+
+    @property
+    def false_share(self) -> float:
+        """The share of the known, possible cells whose counts were lost and recorded as zero.
+
+        A truncated likelihood has no such parameter, so it comes from the shortfall in the total.
+        """
+        if self.threshold:
+            return max(1 - self._data.total / self.total, 0.0)
+        return self.parameters.get("false_share", 0.0)
+
+    @property
+    def total(self) -> float:
+        """The sum of the expected counts over the known cells."""
+        return float(self.slice_totals[0].sum())
+
+    @cached_property
+    def slice_totals(self) -> list[np.ndarray]:
+        """For each mode, `total` slice by slice."""
+        whole = [factor @ self.weights for factor in self.factors]
+        if self.counts is None:
+            return whole
+        cells = without(self.counts, self.structural)
+        if cells.rest_is_zero:  # Only the cells that differ from an ordinary zero need a visit.
+            cells = cells.take(np.isnan(cells.values) | (cells.exposure is not None))
+        known = np.where(np.isnan(cells.values), 0, cells.expected(self.model))
+        change = known - cells.rest_is_zero * self.model.at(cells.coords)
+        return [
+            cells.rest_is_zero * total + np.bincount(index, change, len(total))
+            for total, index in zip(whole, cells.coords, strict=True)
+        ]
+
+    def false_zero_probability(self) -> Any:
+        """For each zero, the probability that its count was lost. Other known cells have 0."""
+        cells = self._data.with_rest_listed()
+        probability = replace(cells, values=self._lost(cells, self._expected(cells)))
+        return self._labelled(probability.to_numpy(), "false_zero_probability")
+
+    def completed(self) -> Any:
+        """The counts, with each zero and each unknown cell replaced by its expected true count."""
+        cells, completed = self._data.with_rest_listed(), self._dense_rates()
+        expected = self._expected(cells)
+        completed[tuple(cells.coords)] = cells.values + self._lost(cells, expected) * expected
+        return self._labelled(completed, "completed")
+
+    def interval(self, *cells: Any, level: float = 0.9, **labels: Any) -> tuple[Any, Any]:
+        """A prediction interval for the true count at chosen cells, as for `predict`, or at all."""
+        if cells or labels:
+            coords, shape = self._cells(cells, labels)
+            expected = self._rates_at(coords) * self._exposure_at(coords)
+            low, high = zeros.interval(expected.reshape(shape), self._spread, level)
+            return low[()], high[()]
+        expected = self._dense_rates()
+        if self.counts is not None and self.counts.exposure is not None:
+            expected[tuple(self.counts.coords)] *= self.counts.exposure
+        low, high = zeros.interval(expected, self._spread, level)
+        return self._labelled(low, "lower"), self._labelled(high, "upper")
+
+    def describe_cells(self, *cells: Any, level: float = 0.9, **labels: Any) -> pd.DataFrame:
+        """A row for each chosen cell: its labels, count, expected count, interval and, if it is a
+        zero, the probabilities that it is false and that it hides a positive count."""
+        import pandas as pd
+
+        chosen = restrict(self._data, self._cells(cells, labels)[0].astype(np.int32))
+        expected = self._expected(chosen)
+        lost = np.where(np.isnan(chosen.values), np.nan, self._lost(chosen, expected))
+        lower, upper = zeros.interval(expected, self._spread, level)
+        results = {
+            "count": chosen.values,
+            "probability_false": lost,
+            "probability_positive": lost * (1 - zeros.chance_of_zero(expected, self._spread)),
+            "expected": expected,
+            "lower": lower,
+            "upper": upper,
+        }
+        names = self.labels or Labels.default(self.shape)
+        columns = zip(names.modes, names.values, chosen.coords, strict=True)
+        table = pd.DataFrame({mode: values[index] for mode, values, index in columns})
+        return table.join(pd.DataFrame(results), lsuffix="_label")
+
+    def suspects(self, top: int | None = 100) -> pd.DataFrame:
+        """`describe_cells` for the zeros most likely to be false, the likeliest first.
+
+        Where the zeros are too many to list, only those among the highest rates are looked at.
+        """
+        data = self._data
+        if data.rest_is_zero and data.size > _LISTS_ZEROS_UP_TO:
+            if top is None:
+                raise ValueError(f"There are {data.zeros:,} zeros, too many to list. Give top.")
+            cells = restrict(data, self.model.greatest_cells(2 * (top + len(data.values))))
+        else:
+            cells = data.with_rest_listed()
+        cells = cells.take(zeros.is_suspect(cells))
+        expected = self._expected(cells)
+        order = np.argsort(-expected, kind="stable")[:top]  # The probability rises with this.
+        return self.describe_cells(cells.coords[:, order[expected[order] > 0]].T)
+
+    def relative_error(self, truth: CPModel) -> float:
+        error = super().relative_error(truth)
+        if self.structural is None:
+            return error
+        fitted, true = (model.at(self.structural.coords) for model in (self.model, truth))
+        return math.sqrt(
+            max(error**2 + np.sum(fitted * (2 * true - fitted)) / truth.inner(truth), 0)
+        )
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write the model, its factors, the suspect zeros and a report. `load_fit` reads it."""
+        import ztpdist
+
+        ztpdist.save_fit(self, folder, overwrite=overwrite)
+
+    @property
+    def _spread(self) -> zeros.Spread:
+        return zeros.Spread(self.dispersion, self.burstiness)
+
+    @property
+    def _data(self) -> Counts:
+        if self.counts is None:
+            raise ValueError("This fit read its counts chunk by chunk, and did not keep them.")
+        return self.counts
+
     @cached_property
     def _normalized(self) -> tuple[np.ndarray, list[np.ndarray]]:
         return self.model.normalized()
 
+    def _dense_rates(self) -> np.ndarray:
+        rates = self.model.dense()
+        if self.structural is not None:
+            rates[tuple(self.structural.coords)] = 0
+        return rates
+
+    def _rates_at(self, coords: np.ndarray) -> np.ndarray:
+        rates = self.model.at(coords)
+        return rates if self.structural is None else rates * (self.structural.locate(coords) < 0)
+
+    def _exposure_at(self, coords: np.ndarray) -> Any:
+        if self.counts is None or self.counts.exposure is None:
+            return 1.0
+        return restrict(self.counts, coords).exposure
+
+    def _expected(self, cells: Counts) -> np.ndarray:
+        return self._rates_at(cells.coords) * (1 if cells.exposure is None else cells.exposure)
+
+    def _lost(self, cells: Counts, expected: np.ndarray) -> np.ndarray:
+        lost = zeros.chance_lost(expected, self._spread, self.false_share)
+        return np.where(zeros.is_suspect(cells) & (expected > 0), lost, 0.0)
+
     def __repr__(self) -> str:
+        chosen = {"prior": self.prior, **self.parameters, "stability": self.stability}
+        details = "".join(f", {name} {value:.3g}" for name, value in chosen.items() if value)
         return (
-            f"<Fit {self.method}, shape {self.shape}, rank {self.rank}, objective "
-            f"{self.objective:,.2f}, {self.status} after {self.iterations} iterations>"
+            f"<Fit {self.method}, shape {self.shape}, rank {self.rank}{details}, "
+            f"{self.status} after {self.iterations} iterations>"
         )

@@ -27,7 +27,6 @@ DENSE_ABOVE = 0.45
 """The share of a slab's cells that must be listed for a visit to all of them to be faster."""
 
 _STRANDS = 32
-_TINY_RATE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -62,13 +61,10 @@ class Shard:
     """The cells of `slab`, which starts at index `start` of mode `lead` in a tensor of `shape`.
 
     In a sparse layout, unlisted zeros are never visited: together they cost the sum of their
-    rates, a product of column sums, times the likelihood's slope at a rate of 0. For Poisson that
-    is exact. `visit_zeros` forces the dense layout, which is exact for every likelihood.
+    rates, which comes from column sums. That is Poisson's cost; `usable` serves the others.
     """
 
-    def __init__(
-        self, slab: Counts, shape: Sequence[int], lead: int, start: int, visit_zeros: bool
-    ) -> None:
+    def __init__(self, slab: Counts, shape: Sequence[int], lead: int, start: int) -> None:
         if not slab.rest_is_zero or slab.unknown > slab.zeros:
             slab = slab.with_rest_listed()
         modes = [lead, *(mode for mode in range(len(shape)) if mode != lead)]
@@ -84,8 +80,8 @@ class Shard:
         coords = slab.coords if lead == 0 else slab.coords[modes]
         split = squarest_split(sizes)
         padded = _round_up(math.prod(sizes[:split]), TILE_ROWS) * math.prod(sizes[split:])
-        self.dense = (visit_zeros and slab.rest_is_zero) or len(codes) > DENSE_ABOVE * padded
-        self.sloped = slab.rest_is_zero and not self.dense
+        self.dense = len(codes) > DENSE_ABOVE * padded
+        self.closed_form = slab.rest_is_zero and not self.dense
         self._unlisted = float(slab.size - len(codes))
         if self.dense:
             places, blank = self._lay_out_dense(coords, sizes, split, slab.rest_is_zero)
@@ -112,30 +108,26 @@ class Shard:
             self._cells_by_dtype = {dtype: [a.astype(dtype, copy=False) for a in self._cells]}
         gradient = np.zeros_like(point.factors)
         sums = np.zeros(BY_PARAMETERS + len(point.parameters))
-        slope, slope_by_parameters = _slope_at_zero(point) if self.sloped else (0.0, ())
-        slope = float(dtype(slope))
         kernel(self.dense, dtype)(
             point.factors,
             gradient,
             *((point.rank,) if self.dense else ()),
             *self._layout,
             *self._cells_by_dtype[dtype],
-            likelihood_pass(point.likelihood, dtype, self.exposed, self.sloped).address,
-            np.array([slope, *point.parameters]),
+            likelihood_pass(point.likelihood, dtype, self.exposed, self.closed_form).address,
+            np.array(point.parameters, float),
             sums,
         )
-        if self.sloped:
-            unlisted = self._add_all_rates(point.factors, slope, gradient) - sums[RATE_SUM]
-            unlisted += RATE_SHIFT * self._unlisted
-            sums[VALUE] += slope * unlisted
-            sums[BY_PARAMETERS:] += np.multiply(slope_by_parameters, unlisted)
+        if self.closed_form:
+            unlisted = self._add_all_rates(point.factors, gradient) - sums[RATE_SUM]
+            sums[VALUE] += unlisted + RATE_SHIFT * self._unlisted
         return Partial(sums, gradient)
 
-    def _add_all_rates(self, factors: np.ndarray, slope: float, gradient: np.ndarray) -> float:
-        """Return the sum of the slab's rates, and add `slope` times its gradient."""
+    def _add_all_rates(self, factors: np.ndarray, gradient: np.ndarray) -> float:
+        """Return the sum of the slab's rates, and add its gradient."""
         sums = [np.einsum("gil->gl", factors[:, span], dtype=float) for span in self.spans]
         for mode, span in enumerate(self.spans):
-            others = math.prod(sums[:mode] + sums[mode + 1 :], start=slope)
+            others = math.prod(sums[:mode] + sums[mode + 1 :])
             gradient[:, span] += np.asarray(others, gradient.dtype)[:, None]
         return float(np.sum(math.prod(sums)))
 
@@ -197,14 +189,6 @@ def _number(coords: np.ndarray, sizes: list[int]) -> tuple[np.ndarray, np.ndarra
     present = np.zeros(span, bool)
     present[keys] = True
     return (np.cumsum(present) - 1)[keys], unravel(np.flatnonzero(present), sizes)
-
-
-def _slope_at_zero(point: Point) -> tuple[float, Sequence[float]]:
-    """What a zero costs for each unit of a tiny rate, and its derivative by each parameter."""
-    if not point.parameters:
-        return 1.0, ()
-    terms = point.likelihood.terms(_TINY_RATE, 0.0, True, *point.parameters)
-    return float(terms.by_rate), [float(by) / _TINY_RATE for by in terms.by_parameters]
 
 
 def _round_up(number: int, step: int) -> int:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ztpdist.model.cp import CPModel
+from ztpdist.model.likelihoods import Likelihood
 from ztpdist.solve.survey import Survey
 
 
@@ -16,6 +18,40 @@ def random_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndar
     stack = rng.random((sum(survey.shape), rank))
     mean = CPModel.from_stack(stack, survey.shape).weights().sum() / math.prod(survey.shape)
     return stack * (survey.mean_rate / mean) ** (1 / len(survey.shape))
+
+
+def grown_start(
+    stack: np.ndarray, shape: tuple[int, ...], rank: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A fit with components added: random variations on its margins, at its own total."""
+    old, order = stack.shape[1], len(shape)
+    if rank == old:
+        return stack
+    weights, factors = CPModel.from_stack(stack, shape).normalized()
+    margins = np.concatenate([factor @ weights for factor in factors])[:, None] / weights.sum()
+    added = margins * rng.uniform(0.1, 1.9, (len(stack), rank - old))
+    columns = np.hstack([np.concatenate(factors), added])
+    return columns * np.append(weights * old / rank, [weights.sum() / rank] * (rank - old)) ** (
+        1 / order
+    )
+
+
+def start_parameters(
+    stack: np.ndarray,
+    survey: Survey,
+    likelihood: Likelihood,
+    earlier: Mapping[str, float],
+    given: Mapping[str, float],
+) -> tuple[np.ndarray, tuple[float, ...]]:
+    """Parameters to start from, and factors rescaled to expect the same counts under them."""
+    values = []
+    for spec in likelihood.parameters:
+        # Near zero a parameter's logarithm has no gradient, and could never come back.
+        value = given.get(spec.name, max(earlier.get(spec.name, spec.start), 1e-3))
+        values.append(min(max(value, spec.low), spec.high) if spec.name not in given else value)
+    kept = 1 - likelihood.named(values).get("false_share", 0)
+    scale = ((1 - earlier.get("false_share", 0)) / kept) ** (1 / len(survey.shape))
+    return stack * scale, tuple(values)
 
 
 def given_start(init: Any, shape: tuple[int, ...], rank: int | None) -> np.ndarray:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ztpdist.model.counts import Counts
+from ztpdist.solve.kernel.tally import tally
 
 _SHARD_CELLS = 2**18
 _SHARD_CELLS_PER_INDEX = 8  # Each shard returns a whole gradient, which must be worth its cost.
@@ -33,22 +34,19 @@ class Survey:
 
     @classmethod
     def of(cls, counts: Counts) -> Survey:
-        def per_slice(weights: np.ndarray) -> list[np.ndarray]:
-            pairs = zip(counts.coords, counts.shape, strict=True)
-            return [np.bincount(index, weights, size) for index, size in pairs]
-
         unknown = np.isnan(counts.values)
-        values = np.where(unknown, 0, counts.values)
-        if counts.rest_is_zero:
-            lost = per_slice(unknown) if unknown.any() else [np.zeros(n) for n in counts.shape]
-            used = [float(counts.size // len(slices)) - slices for slices in lost]
-        else:
-            used = per_slice(~unknown)
+        values = np.where(unknown, 0, counts.values) if unknown.any() else counts.values
+        used, positive, totals = [], [], []
+        for index, size in zip(counts.coords, counts.shape, strict=True):
+            listed, lost, above, total = tally(index, counts.values, size)
+            used.append((float(counts.size // size) if counts.rest_is_zero else listed) - lost)
+            positive.append(above)
+            totals.append(total)
         extra = 0 if counts.exposure is None else np.sum(counts.exposure[~unknown] - 1)
         return cls(
             used,
-            per_slice(values > 0),
-            per_slice(values),
+            positive,
+            totals,
             *_histogram(values),
             counts.rest_is_zero,
             1 + extra / max(used[0].sum(), 1),
@@ -91,14 +89,20 @@ class Survey:
     def mean_rate(self) -> float:
         return self.total / (self.cells * self.mean_exposure)
 
-    def shard_spans(self, mode: int, visit_zeros: bool) -> list[tuple[int, int]]:
+    def require_counts(self) -> None:
+        if not self.cells:
+            raise ValueError("There is no usable cell: all are unknown, masked or left out.")
+        if not self.positives:
+            raise ValueError("No usable cell has a positive count, so every rate would be 0.")
+
+    def shard_spans(self, mode: int) -> list[tuple[int, int]]:
         """Cut `mode` into spans of about equal work.
 
         The cuts depend on the data alone, never on the threads or workers at hand, because they
         fix the order of summation and with it every digit of the result.
         """
         work = self.used[mode]
-        if self.rest_is_zero and not visit_zeros:
+        if self.rest_is_zero:
             unknown = float(math.prod(self.shape) // len(work)) - work
             work = np.minimum(work, self.positive[mode] + unknown)
         ends = np.cumsum(work)

@@ -23,18 +23,19 @@ from ztpdist.solve.kernel.tracing import Lanes
 UNUSED, TRUSTED_ZERO = np.nan, -1.0
 """What stands for these cells among a block's counts."""
 
-SLOPE, PARAMETERS = 0, 1
-"""Positions in a pass's settings: a number to take off every derivative, and the parameters."""
-
 VALUE, RATE_SUM, BY_PARAMETERS = 0, 1, 2
-"""Positions in its sums. The sum of the rates is only kept by a pass that takes a slope off."""
+"""Positions in its sums. The sum of the rates is only kept by a pass that is `less_rates`."""
 
 VECTOR_BYTES = 256  # Eight AVX2 registers: independent chains hide the latency of the series.
 
 
 @cache
-def likelihood_pass(likelihood: Likelihood, dtype: type, exposed: bool, sloped: bool) -> Any:
-    """Compile `void(rates, counts, exposure, cells, settings, sums)`."""
+def likelihood_pass(likelihood: Likelihood, dtype: type, exposed: bool, less_rates: bool) -> Any:
+    """Compile `void(rates, counts, exposure, cells, settings, sums)`.
+
+    `settings` are the likelihood's parameters. With `less_rates`, the derivatives are those of the
+    likelihood less the sum of the rates, which the caller adds back for all cells at once.
+    """
     real, double = types.CPointer(numba.from_dtype(np.dtype(dtype))), types.CPointer(types.float64)
     signature = types.void(real, real, real, types.intp, double, double)
     width = VECTOR_BYTES // np.dtype(dtype).itemsize
@@ -42,7 +43,7 @@ def likelihood_pass(likelihood: Likelihood, dtype: type, exposed: bool, sloped: 
     @intrinsic
     def body(typing: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-            _emit(builder, args, likelihood, width, exposed, sloped)
+            _emit(builder, args, likelihood, width, exposed, less_rates)
 
         return signature, emit
 
@@ -50,7 +51,7 @@ def likelihood_pass(likelihood: Likelihood, dtype: type, exposed: bool, sloped: 
 
 
 def _emit(
-    builder: Any, args: Any, likelihood: Likelihood, width: int, exposed: bool, sloped: bool
+    builder: Any, args: Any, likelihood: Likelihood, width: int, exposed: bool, less_rates: bool
 ) -> None:
     rates, counts, exposures, cells, settings, sums = args
     index, wide = cells.type, ir.VectorType(ir.DoubleType(), 4)
@@ -59,8 +60,7 @@ def _emit(
         number = builder.load(builder.gep(settings, [index(position)]))
         return Lanes(builder, splat(builder, builder.fptrunc(number, rates.type.pointee), width))
 
-    slope = setting(SLOPE)
-    parameters = [setting(PARAMETERS + k) for k in range(len(likelihood.parameters))]
+    parameters = [setting(k) for k in range(len(likelihood.parameters))]
     running = [
         cgutils.alloca_once_value(builder, ir.Constant(wide, None))
         for _ in range(BY_PARAMETERS + len(parameters))
@@ -83,8 +83,8 @@ def _emit(
         by_model = terms.by_rate * load(exposures) if exposed else terms.by_rate
         derivative: Any = np.where(used, by_model, 0)
         value: Any = np.where(used, terms.value, 0)
-        if sloped:
-            derivative = derivative - slope
+        if less_rates:
+            derivative = derivative - 1
             accumulate(RATE_SUM, model)
         accumulate(VALUE, value)
         for k, by_parameter in enumerate(terms.by_parameters):

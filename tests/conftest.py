@@ -1,0 +1,110 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import xarray as xr
+from hypothesis import HealthCheck, settings
+from ruamel.yaml import YAML
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+class StudyFolder:
+    """A study file in its own folder, run as users run it."""
+
+    def __init__(self, folder, output="results"):
+        self.folder, self.output = folder, folder / output
+        self.started = []
+        folder.mkdir(exist_ok=True)
+
+    def write(self, **config):
+        YAML().dump({"output": self.output.name, **config}, self.folder / "study.yaml")
+        return self
+
+    def start(self, *arguments, cores=2, **options):
+        command = [
+            sys.executable,
+            "-m",
+            "snakemake",
+            "-s",
+            ROOT / "Snakefile",
+            "--cores",
+            str(cores),
+        ]
+        command += ["--configfile", "study.yaml", *arguments]
+        log = self.folder / f"run{len(self.started)}.log"
+        with log.open("w") as stream:
+            process = subprocess.Popen(
+                command, cwd=self.folder, stdout=stream, stderr=stream, **options
+            )
+        process.text = log.read_text
+        self.started.append(process)
+        return process
+
+    def run(self, *arguments, ok=True, **options):
+        process = self.start(*arguments, **options)
+        assert (process.wait(300) == 0) == ok, process.text()
+        return process.text()
+
+    def cli(self, *arguments):
+        command = [sys.executable, "-m", "ztpdist", *arguments]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=300)
+
+    def results(self, name):
+        return xr.open_zarr(self.output / f"{name}.zarr").load()
+
+    def saved(self):
+        from ztpdist.study.records import open_records
+
+        with open_records(self.output / "cells.sqlite") as records:
+            return sum(map(len, records.outcomes().values()))
+
+    def stop(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return found
+
+
+def listening_hosts(processes):
+    return {
+        connection.laddr.ip
+        for process in processes
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+
+
+@pytest.fixture
+def study(tmp_path):
+    folder = StudyFolder(tmp_path)
+    yield folder
+    folder.stop()
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the third-party data files are not beside this checkout")
+    return folder

@@ -1,0 +1,133 @@
+"""Runs that are killed, starved or crashed, and then resumed."""
+
+import os
+import resource
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+import xarray as xr
+from conftest import StudyFolder, listening_hosts, wait_until
+from distributed import LocalCluster
+
+LONG = {
+    "replicates": 40,
+    "methods": ["oracle", "ztp"],
+    "experiments": {"a": {"size": 30, "rank": 3, "fraction": [0.3, 0.9]}},
+}
+CELLS = 160
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    study = StudyFolder(tmp_path_factory.mktemp("whole")).write(**LONG)
+    study.run()
+    return study.results("a").relative_error
+
+
+def under_way(study, **options):
+    before = study.saved()
+    run = study.start(**options)
+    wait_until(lambda: study.saved() > before)
+    return run, psutil.Process(run.pid).children(recursive=True)
+
+
+def gone(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
+
+
+def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
+    study.write(**LONG)
+    run, family = under_way(study)
+    assert listening_hosts(family) == {"127.0.0.1"}
+    run.kill()
+    wait_until(lambda: gone(family), 10)
+
+    run, family = under_way(study, start_new_session=True)
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.wait(30) != 0
+    wait_until(lambda: gone(family), 10)
+
+    run, family = under_way(study)
+    next(p for p in family if "ztpdist.steps" in p.cmdline()).kill()
+    assert run.wait(30) != 0
+    wait_until(lambda: gone(family), 10)
+
+    assert 0 < (saved := study.saved()) < CELLS
+    assert (
+        f"{saved} done, 0 failed, {CELLS - saved} pending"
+        in study.cli("status", "study.yaml").stdout
+    )
+    assert study.cli("report", "study.yaml").returncode == 0
+    assert "This study is incomplete" in (study.output / "report.html").read_text()
+    partial = study.results("a")
+    assert (partial.status == "pending").sum() == CELLS - saved
+
+    for chunk in study.output.glob("tensors/*/counts/c/0/0/0"):
+        chunk.unlink()
+    assert "Regenerated 1" in study.run()
+    xr.testing.assert_equal(study.results("a").relative_error, expected)
+    xr.testing.assert_equal(study.results("a").seconds.where(partial.seconds > 0), partial.seconds)
+
+
+def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expected):
+    study.write(**LONG)
+    run, family = under_way(study)
+    job = next(p for p in family if "ztpdist.steps" in p.cmdline())
+    next(p for p in family if "--multiprocessing-fork" in p.cmdline()).kill()
+    job.suspend()
+    try:
+        assert "Another run is using" in study.run(ok=False)
+        assert "A run is in progress" in study.cli("status", "study.yaml").stdout
+    finally:
+        job.resume()
+    assert run.wait(200) == 0, run.text()
+    xr.testing.assert_equal(study.results("a").relative_error, expected)
+
+
+def test_a_disk_that_takes_no_more_loses_nothing(study, expected):
+    run, family = under_way(study.write(**LONG))
+    job = next(p for p in family if "ztpdist.steps" in p.cmdline())
+    job.rlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+    assert run.wait(100) != 0
+    assert "cells.sqlite" in run.text()
+    assert 0 < study.saved() < CELLS
+    study.run()
+    xr.testing.assert_equal(study.results("a").relative_error, expected)
+
+
+CRASH = """
+import os
+from ztpdist.study import measure
+
+def dask_setup(worker):
+    sound = measure._measure
+    measure._measure = lambda cell, *rest: os._exit(1) if cell.replicate == 2 else sound(cell, *rest)
+"""
+
+
+def test_only_the_cell_that_kills_its_worker_fails(study):
+    config = {
+        "replicates": 6,
+        "methods": "ztp",
+        "experiments": {"a": {"size": 8, "rank": 1, "fraction": 1}},
+    }
+    crashing = {"DASK_DISTRIBUTED__WORKER__PRELOAD": f"['{study.folder / 'crash.py'}']"}
+    (study.folder / "crash.py").write_text(CRASH)
+    assert "Its worker died" in study.write(**config).run(ok=False, env=os.environ | crashing)
+    assert (study.results("a").status == "failed").values.ravel().nonzero()[0].tolist() == [2]
+    assert "6 done" in study.run()
+
+
+def test_a_running_scheduler_and_spread_cells_give_the_same_errors(study, expected):
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+        address = {"kind": "address", "address": cluster.scheduler_address, "spread_above": 15_000}
+        study.write(**LONG | {"replicates": 1, "cluster": address}).run()
+        assert len(cluster.scheduler_info["workers"]) == 2
+    xr.testing.assert_equal(study.results("a").relative_error, expected.sel(replicate=[0]))

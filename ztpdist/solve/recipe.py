@@ -1,0 +1,160 @@
+"""From cells and options to a fitted model: directly, or through the held-out search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ztpdist.model.chunked import ChunkedCounts, loaded
+from ztpdist.model.counts import Counts, cell_set
+from ztpdist.model.cp import CPModel, factor_match_score
+from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood, Poisson, ZeroInflated
+from ztpdist.model.states import without
+from ztpdist.solve.lbfgsb import Problem, Solution
+from ztpdist.solve.objective import Objective
+from ztpdist.solve.placement import Placement, Threads
+from ztpdist.solve.selection import FOLDS, Candidate, Search, Trial
+from ztpdist.solve.starts import random_start, start_parameters
+from ztpdist.solve.stopping import Stopping
+from ztpdist.solve.structure import impossible_cells
+from ztpdist.solve.usable import Usable
+
+_PILOT = Stopping(ftol=1e-6, max_iterations=100)
+_STRUCTURE_PASSES = 3
+
+
+class Outcome(NamedTuple):
+    candidate: Candidate
+    problem: Problem
+    solution: Solution
+    structural: Counts | None
+    scores: list[dict[str, Any]]
+    stability: float | None
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """`fit`'s options once checked. A rank or a strength of None is for the search to choose."""
+
+    likelihoods: Mapping[str, Likelihood]
+    rank: int | None
+    strength: float | None
+    given: Mapping[str, float]
+    infer_structural: bool
+    start: np.ndarray | None
+    restarts: int
+    box: tuple[float, float] | None
+    stopping: Stopping
+    rng: np.random.Generator
+    placement: Placement
+    threads: Threads
+    on_trial: Callable[[Candidate], None] = field(default=lambda candidate: None)
+
+    @property
+    def searches(self) -> bool:
+        return self.rank is None or self.strength is None or len(self.likelihoods) > 1
+
+    def run(self, data: Counts | ChunkedCounts, structural: Counts | None) -> Outcome:
+        method, general = list(self.likelihoods.items())[-1]
+        if structural is not None:
+            data = without(loaded(data), structural)
+        data = data.at_least(general.threshold)
+        if not self.searches and (general.threshold or general == Poisson()):
+            objective, exact = Objective(data, self.placement), True
+            objective.survey.require_counts()
+        else:
+            usable = Usable(loaded(data), self.placement, self.rng)
+            if self.infer_structural and usable.exact and isinstance(general, ZeroInflated):
+                usable, structural = self._exclude_impossible(usable, general, structural)
+            objective, exact = usable.objective(), usable.exact
+
+        warm, scores = [], []
+        if self.searches:
+            chosen, scores = self._search(usable)
+            candidate = chosen.candidate
+            earlier = self.likelihoods[candidate.method].named(chosen.solutions[0].parameters)
+            warm.append(chosen.solutions[0].stack)
+        else:
+            candidate, earlier = Candidate(method, self.rank or 0, self.strength or 0.0), {}
+        if self.start is not None:
+            warm.insert(0, self.start)
+
+        problem = Problem(
+            objective, self.likelihoods[candidate.method], candidate.strength, self.given, self.box
+        )
+        best, *others = self._solve(problem, candidate.rank, warm, earlier)
+        models = [CPModel.from_stack(s.stack, data.shape) for s in (best, *others)]
+        matches = [factor_match_score(models[0], model) for model in models[1:]]
+        stability = float(np.mean(matches)) if matches else None
+        return Outcome(candidate, problem, best, structural, scores, stability, exact)
+
+    def _solve(
+        self, problem: Problem, rank: int, warm: list[np.ndarray], earlier: dict[str, float]
+    ) -> list[Solution]:
+        """A solution from each start, best first."""
+        survey = problem.objective.survey
+        kept = (1 - earlier.get("false_share", 0)) ** (1 / len(survey.shape))
+        cold = [
+            random_start(survey, rank, self.rng) / kept for _ in range(len(warm), self.restarts)
+        ]
+
+        def solve(stack: np.ndarray) -> Solution:
+            stack, parameters = start_parameters(
+                stack, survey, problem.likelihood, earlier, self.given
+            )
+            return problem.solve(
+                stack.clip(*self.box) if self.box else stack, parameters, self.stopping
+            )
+
+        solutions = self.threads.run([partial(solve, stack) for stack in (*warm, *cold)])
+        return sorted(solutions, key=lambda solution: np.nan_to_num(solution.value, nan=np.inf))
+
+    def _search(self, usable: Usable) -> tuple[Trial, list[dict[str, Any]]]:
+        if usable.counts.nonzeros < FOLDS:
+            raise ValueError(
+                f"Choosing a model takes at least {FOLDS} positive counts, and there are "
+                f"{usable.counts.nonzeros}. Give a rank and a method such as 'poisson'."
+            )
+        search = Search(usable, self.likelihoods, self.given, self.rng, self.threads, self.on_trial)
+        chosen = search.run(self.rank, self.strength)
+        scores = [
+            {
+                "method": trial.candidate.method,
+                "rank": trial.candidate.rank,
+                "prior": trial.candidate.strength,
+                "score": trial.score,
+                "standard_error": trial.error_against(chosen),
+                "chosen": trial is chosen,
+            }
+            for trial in search.trials.values()
+        ]
+        return chosen, scores
+
+    def _exclude_impossible(
+        self, usable: Usable, likelihood: Likelihood, structural: Counts | None
+    ) -> tuple[Usable, Counts | None]:
+        """Judge fibres by a rank-one fit, too stiff to explain an empty one away.
+
+        Impossible fibres pull that fit towards calling zeros ordinary, so it is repeated without
+        those found.
+        """
+        known, found = usable.counts, None
+        for _ in range(_STRUCTURE_PASSES):
+            objective = usable.objective()
+            start = random_start(objective.survey, 1, self.rng)
+            pilot = Problem(objective, likelihood, 1.0, self.given).solve(
+                *start_parameters(start, objective.survey, likelihood, {}, self.given), _PILOT
+            )
+            rates = known.expected(CPModel.from_stack(pilot.stack, known.shape)) + RATE_SHIFT
+            log_zero = -likelihood.negative_log(rates, 0, *pilot.parameters, trusted=known.trusted)
+            if (latest := impossible_cells(known, log_zero)) is None:
+                break
+            found = latest
+            usable = Usable(without(known, found), self.placement, self.rng)
+        parts = [cells.coords for cells in (structural, found) if cells is not None]
+        return usable, cell_set(known.shape, np.concatenate(parts, axis=1)) if parts else None

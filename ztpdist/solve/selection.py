@@ -1,0 +1,180 @@
+"""Choosing a likelihood, a rank and a prior strength by how well they predict held-out cells.
+
+Zeros are held out and scored like any other cell. A score on the positive counts alone cannot see
+rates that have run away where nothing was counted.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ztpdist.model.likelihoods import Likelihood
+from ztpdist.solve.lbfgsb import Problem, Solution
+from ztpdist.solve.placement import Threads
+from ztpdist.solve.starts import grown_start, random_start, start_parameters
+from ztpdist.solve.stopping import Stopping
+from ztpdist.solve.usable import Usable
+
+RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 32)
+STRENGTHS = tuple(10 ** (k / 2) for k in range(-3, 9))
+FOLDS = 5
+
+_FIRST_STRENGTH = 1.0
+_PATIENCE = 2
+_SQUARED_SLACK = 1.02
+_CELLS_FOR_ALL_FOLDS = 100_000
+_SEARCH_ITERATIONS = 150
+_NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
+
+
+class Candidate(NamedTuple):
+    method: str
+    rank: int
+    strength: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate, its fit to each training part, and how well those predict the held-out cells."""
+
+    candidate: Candidate
+    solutions: list[Solution]
+    losses: np.ndarray
+    squared_error: float
+
+    @property
+    def score(self) -> float:
+        return float(np.nan_to_num(self.losses.sum(dtype=float), nan=np.inf))
+
+    def error_against(self, other: Trial) -> float:
+        """The standard error of the difference between two scores."""
+        return float(np.std(self.losses - other.losses, dtype=float) * math.sqrt(len(self.losses)))
+
+    def beats(self, other: Trial, errors: float) -> bool:
+        return self.score + errors * (self.error_against(other) + 1) < other.score
+
+
+class Search:
+    """A greedy search, in which each fit starts from its nearest neighbour's.
+
+    `likelihoods` run from the simplest to the most general, and `given` fixes parameters by name.
+    """
+
+    def __init__(
+        self,
+        usable: Usable,
+        likelihoods: Mapping[str, Likelihood],
+        given: Mapping[str, float],
+        rng: np.random.Generator,
+        threads: Threads,
+        on_trial: Callable[[Candidate], None],
+    ) -> None:
+        self._usable, self._likelihoods, self._given = usable, likelihoods, given
+        self._rng, self._threads, self._on_trial = rng, threads, on_trial
+        self.trials: dict[Candidate, Trial] = {}
+        counts = usable.counts
+        folds = _assign_folds(counts.values > 0, rng)
+        wanted = min(max(_CELLS_FOR_ALL_FOLDS // len(folds), 1), FOLDS)
+        self._training = [usable.objective(folds != fold) for fold in range(wanted)]
+        self._held = [counts.take(folds == fold) for fold in range(wanted)]
+        self._stopping = Stopping(ftol=float(np.clip(0.005 / counts.nonzeros, 1e-7, 1e-5)), max_iterations=_SEARCH_ITERATIONS)
+
+    def run(self, rank: int | None, strength: float | None) -> Trial:
+        """Search over whichever of the two is None."""
+        shape = self._usable.counts.shape
+        highest = math.prod(shape) // max(shape)  # No tensor of this shape has a higher rank.
+        ranks = [r for r in RANKS if r <= highest] if rank is None else sorted({1, rank})
+        tune = self._best_strength if strength is None else lambda trial: trial
+
+        method = list(self._likelihoods)[-1]
+        first = Candidate(method, 1, _FIRST_STRENGTH if strength is None else strength)
+        best = latest = tune(self._try(first, None))
+        failures = 0
+        for next_rank in ranks[1:]:
+            method = self._cheapest_equivalent(latest)
+            latest = tune(
+                self._try(latest.candidate._replace(method=method, rank=next_rank), latest)
+            )
+            if rank is not None or latest.beats(best, 0.5):
+                best, failures = latest, 0
+            elif (failures := failures + 1) == _PATIENCE:
+                break
+
+        rivals = [self._try(best.candidate._replace(method=m), best) for m in self._likelihoods]
+        # A heavy-tailed likelihood can score well while its rates are far off, and rates are the goal.
+        rivals = [t for t in rivals if t.squared_error <= _SQUARED_SLACK * best.squared_error]
+        winner = min(rivals, key=lambda trial: trial.score)
+        # Where the data cannot tell, the simpler account of the zeros is the safer one.
+        return tune(next(trial for trial in rivals if not winner.beats(trial, 1)))
+
+    def _cheapest_equivalent(self, trial: Trial) -> str:
+        """Once the extra variance has vanished, the likelihood without it is several times faster."""
+        method = trial.candidate.method
+        fitted = [self._likelihoods[method].named(s.parameters) for s in trial.solutions]
+        typical = self._training[0].survey.total / self._training[0].survey.positives
+        extra = max(f.get("dispersion", 0) * typical + f.get("burstiness", 0) for f in fitted)
+        if extra < _NEGLIGIBLE_VARIANCE:
+            for name, likelihood in self._likelihoods.items():
+                if {spec.name for spec in likelihood.parameters} == set(fitted[0]) & {
+                    "false_share"
+                }:
+                    return name
+        return method
+
+    def _best_strength(self, best: Trial) -> Trial:
+        for direction in (1, -1):
+            start = best
+            position = STRENGTHS.index(best.candidate.strength) + direction
+            while 0 <= position < len(STRENGTHS):
+                trial = self._try(best.candidate._replace(strength=STRENGTHS[position]), best)
+                if trial.score > best.score - 0.1:
+                    break
+                best, position = trial, position + direction
+            if best is not start:
+                break
+        return best
+
+    def _try(self, candidate: Candidate, neighbour: Trial | None) -> Trial:
+        if candidate not in self.trials:
+            self._on_trial(candidate)
+            seeds = self._rng.integers(2**63, size=len(self._training))
+            tasks = [
+                partial(self._fit_fold, candidate, neighbour, *pair) for pair in enumerate(seeds)
+            ]
+            solutions, losses, squares = zip(*self._threads.run(tasks), strict=True)
+            self.trials[candidate] = Trial(candidate, list(solutions), np.concatenate(losses), sum(squares))
+        return self.trials[candidate]
+
+    def _fit_fold(
+        self, candidate: Candidate, neighbour: Trial | None, fold: int, seed: int
+    ) -> tuple[Solution, np.ndarray, float]:
+        objective, likelihood = self._training[fold], self._likelihoods[candidate.method]
+        rng = np.random.default_rng(seed)
+        if neighbour is None:
+            stack, earlier = random_start(objective.survey, candidate.rank, rng), {}
+        else:
+            solution = neighbour.solutions[fold]
+            stack = grown_start(solution.stack, objective.survey.shape, candidate.rank, rng)
+            earlier = self._likelihoods[neighbour.candidate.method].named(solution.parameters)
+        stack, parameters = start_parameters(
+            stack, objective.survey, likelihood, earlier, self._given
+        )
+        problem = Problem(objective, likelihood, candidate.strength, self._given)
+        solution = problem.solve(stack, parameters, self._stopping)
+        losses, squared_error = self._usable.score(self._held[fold], likelihood, solution)
+        return solution, losses.astype(np.float32), squared_error
+
+
+def _assign_folds(positive: Sequence[bool] | np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At random, but with the positive counts shared evenly so that every part has some."""
+    folds = np.empty(len(positive), np.int8)
+    for kind in (True, False):
+        members = np.flatnonzero(np.equal(positive, kind))
+        folds[members] = rng.permutation(len(members)) % FOLDS
+    return folds
