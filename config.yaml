@@ -29,3 +29,12 @@ experiments:
     alpha: 2.5
     fraction: [0.02, 0.05, 0.2, 1]
     replicates: 2
+  matrix: # McRae and Davenport's estimator; workflow/studies/matrix.yaml is their study
+    methods: [oracle, ztp, nuclear]
+    size: 200
+    order: 2
+    generator: gamma
+    beta: 10
+    alpha: 10
+    sampling: bernoulli
+    fraction: [0.2, 0.4, 0.7, 1]

@@ -9,10 +9,12 @@ dependencies:
   - dask-jobqueue
   - distributed
   - matplotlib-base
+  - netcdf4
   - numba
   - numpy
   - pandas
   - psutil
+  - pyarrow
   - scipy
   - xarray
   - zarr>=3.1

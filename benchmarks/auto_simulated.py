@@ -46,7 +46,9 @@ def coverage(fit, problem, rng):
 ztpdist.fit(ztpdist.simulate(size=40).counts, 1, threads=1)  # Loads the compiled kernels.
 rows = []
 for generator, beta, alpha, fraction in SETTINGS[args.family]:
-    problem = ztpdist.simulate(generator=generator, beta=beta, alpha=alpha, fraction=fraction, seed=args.seed)
+    problem = ztpdist.simulate(
+        generator=generator, beta=beta, alpha=alpha, fraction=fraction, seed=args.seed
+    )
     auto, seconds = common.timed(ztpdist.fit, problem.counts, threads=1)
     error = problem.relative_error(auto)
     ztp = ztpdist.fit(problem.counts, 5, "ztp", threads=1)

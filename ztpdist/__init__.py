@@ -6,9 +6,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ztpdist.files.model_store import load_fit as load_fit
+    from ztpdist.files.reading import read_counts as read_counts
     from ztpdist.model.counts import Counts as Counts
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
+    from ztpdist.outputs import save_fit as save_fit
     from ztpdist.pipeline import run_study as run_study
     from ztpdist.solve.completion import complete_matrix as complete_matrix
     from ztpdist.solve.fitting import fit as fit
@@ -25,6 +28,9 @@ _HOMES = {
     "Simulation": "model.simulation",
     "complete_matrix": "solve.completion",
     "fit": "solve.fitting",
+    "load_fit": "files.model_store",
+    "read_counts": "files.reading",
+    "save_fit": "outputs",
     "run_study": "pipeline",
     "simulate": "model.simulation",
 }

@@ -4,14 +4,80 @@ from __future__ import annotations
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 from ztpdist import __version__
 
 _EXAMPLES = """examples:
+  ztpdist inspect surveys.csv --modes plot,species,year
+  ztpdist fit surveys.csv --modes plot,species,year --out out      # a row for each event
+  ztpdist fit cases.csv --modes disease,state,date:month --count cases --out out
+  ztpdist fit counters.csv --modes date --wide counter --out out   # a column for each counter
+  ztpdist fit tensor.tns --rank 5 --method ztp --out out
+  ztpdist predict out --cell 2,DM,1990
+  ztpdist predict out --cells wanted.csv
   ztpdist run study.yaml --cores 8
   ztpdist status study.yaml
 """
+
+
+_READING = {
+    "modes": "the columns that label a cell, such as plot,species,date:month",
+    "count": "the column of counts (default: each row is one event)",
+    "wide": "a name for the mode that a wide table's column headers label",
+    "exposure": "the column that multiplies each cell's rate",
+    "absent": "what a cell with no row is: zero (default) or unknown",
+    "date_order": "dmy, mdy or ymd, where the dates do not show it",
+    "decimal": "the decimal mark, where the numbers do not show it",
+    "encoding": "for text that is not UTF-8, UTF-16 or Windows-1252",
+    "index_base": "0 or 1, where a tensor file does not show it",
+    "name": "the sheet or variable, in a file with several",
+}
+
+
+def _read(args: argparse.Namespace) -> Any:
+    from ztpdist.files.reading import read_counts
+
+    given = {name: value for name in _READING if (value := getattr(args, name)) is not None}
+    return read_counts(args.file, **given)
+
+
+def _inspect(args: argparse.Namespace) -> None:
+    from ztpdist.files.reading import describe
+
+    print(describe(_read(args)))
+
+
+def _fit(args: argparse.Namespace) -> None:
+    from ztpdist.files.reading import describe
+    from ztpdist.model.checks import check_whole
+    from ztpdist.outputs import check_folder, save_fit
+    from ztpdist.report.verdict import judge
+    from ztpdist.solve.fitting import fit
+
+    check_folder(args.out, args.overwrite)
+    top, counts = check_whole("--top", args.top, 1), _read(args)
+    print(describe(counts), end="\n\n", flush=True)
+    options = {"seed": args.seed, "threads": args.cores, "false_share": args.false_share}
+    result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
+    save_fit(result, args.out, args.overwrite, top, title=Path(args.file).name)
+    verdict = judge(result)
+    print(verdict.headline, *verdict.details, sep="\n")
+    print(*(f"Doubt: {text}" for passed, text in verdict.checks if not passed), sep="\n")
+    print(f"The report is {args.out / 'report.html'}")
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from ztpdist.files.model_store import load_fit
+    from ztpdist.files.reading import read_cells
+    from ztpdist.files.writing import spreadsheet_text
+
+    result = load_fit(args.folder)
+    cells = read_cells(result, args.cells, args.cell, args.date_order)
+    sys.stdout.write(spreadsheet_text(result.describe_cells(cells, level=args.level)))
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -56,6 +122,40 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(action=action)
         return sub
 
+    fit = command(_fit, "fit a file's counts, and report which zeros look false")
+    inspect = command(_inspect, "show how a file is read")
+    for sub in (fit, inspect):
+        sub.add_argument("file", metavar="FILE")
+        for name, text in _READING.items():
+            kind = int if name == "index_base" else str
+            sub.add_argument(f"--{name.replace('_', '-')}", type=kind, help=text)
+    fit.add_argument(
+        "--out",
+        metavar="DIR",
+        type=lambda text: Path(text).expanduser(),
+        required=True,
+        help="the folder for the results",
+    )
+    fit.add_argument("--overwrite", action="store_true", help="replace an earlier fit there")
+    fit.add_argument("--rank", type=int, help="the number of components (default: chosen)")
+    fit.add_argument(
+        "--method", default="auto", help="auto (default), poisson, ztp, zip, zinb, ..."
+    )
+    fit.add_argument("--false-share", type=float, help="the share of cells lost, if it is known")
+    fit.add_argument("--top", type=int, default=1000, help="suspect zeros to list (default: 1000)")
+    fit.add_argument("--seed", type=int, default=0)
+    fit.add_argument("--cores", type=int, help="default: all")
+
+    predict = command(_predict, "print a saved fit's expected counts at chosen cells, as CSV")
+    predict.add_argument("folder", metavar="DIR")
+    which = predict.add_mutually_exclusive_group(required=True)
+    which.add_argument(
+        "--cell", action="append", metavar="A,B,C", help="a label for each mode; repeatable"
+    )
+    which.add_argument("--cells", metavar="FILE", help="a table with a column for each mode")
+    predict.add_argument("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
+    predict.add_argument("--date-order", help=_READING["date_order"])
+
     run = command(_run, "run or resume a study")
     status = command(_status, "count a study's done, failed and pending cells")
     report = command(_report, "gather and report what a study has finished so far")
@@ -68,6 +168,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         args.action(args)
     except (ValueError, OSError, MemoryError) as error:

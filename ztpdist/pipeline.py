@@ -44,7 +44,7 @@ class Plan:
             self._version = f"{study.digest}-{self.output.failed_runs}"
             if workflow.dryrun:
                 print(describe_plan(study), file=sys.stderr)
-        self.generators = sorted({setting.generator for setting in study.settings})
+        self.generators = sorted({setting.generator for setting in study.simulated})
 
     def start(self) -> None:
         """Runs before Snakemake removes any output, which a refused run must not do."""

@@ -83,7 +83,7 @@ def check(study: Study, cores: int) -> None:
     from ztpdist.study.progress import Progress
 
     progress, page = Progress.read(study), Output(study.output).report
-    if progress.failed:
+    if progress.unfinished:
         advice = f"The others are in {page}. The same command tries the failed ones again."
         raise ChildProcessError("\n".join([f"{progress.tally()}.", *progress.failures(), advice]))
     print(f"{progress.tally()}. The report is {page}", file=sys.stderr)

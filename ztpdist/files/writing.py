@@ -32,6 +32,20 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def spreadsheet_text(table: Any) -> str:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+
+    def inert(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    safe = table.rename(columns=inert)
+    for at, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biufM":
+            safe.isetitem(at, table.iloc[:, at].map(inert))
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
 def write_dataset(path: Path, dataset: Any) -> None:
     """Zarr format 2, as xarray opens no format 3 store without a warning from itself or Zarr."""
     with replacing(path) as draft:

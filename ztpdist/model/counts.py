@@ -29,6 +29,14 @@ class Labels:
     def default(cls, shape: Sequence[int]) -> Labels:
         return cls(tuple(f"mode_{n}" for n in range(len(shape))), tuple(map(np.arange, shape)))
 
+    @staticmethod
+    def text(values: np.ndarray) -> list[str]:
+        """Labels for people to read: dates show no more than they hold."""
+        if values.dtype.kind == "M":
+            unit: Any = "D" if (values == values.astype("datetime64[D]")).all() else "m"
+            return [text.replace("T", " ") for text in np.datetime_as_string(values, unit)]
+        return [str(value) for value in values]
+
     def index(self, mode: str, wanted: Any) -> np.ndarray:
         """The positions of some labels along a mode."""
         import pandas as pd
@@ -37,6 +45,8 @@ class Labels:
         if not known.is_unique:
             raise ValueError(f"The labels of {mode} repeat, so give indices instead.")
         found = known.get_indexer(flat.tolist() if flat.dtype.kind == "U" else flat)
+        if (found < 0).any() and (texts := pd.Index(self.text(known.to_numpy()))).is_unique:
+            found = np.where(found < 0, texts.get_indexer(self.text(flat)), found)  # 7 for "7"
         if (found < 0).any():
             raise ValueError(f"There is no {mode} labelled {flat[found.argmin()]}.")
         return found.reshape(np.shape(wanted))
@@ -60,6 +70,8 @@ class Counts:
         exposure: What multiplies each listed cell's rate. Unlisted cells have 1.
         trusted: True for the listed zeros that are known to be true.
         labels: Names for the modes and their indices.
+        notes: What a reader decided, or left out, in reading a file.
+        rows_left_out: How many of the file's rows it could not use.
     """
 
     shape: tuple[int, ...]
@@ -69,6 +81,8 @@ class Counts:
     exposure: np.ndarray | None = None
     trusted: np.ndarray | None = None
     labels: Labels | None = None
+    notes: tuple[str, ...] = ()
+    rows_left_out: int = 0
 
     @property
     def size(self) -> int:

@@ -21,8 +21,27 @@ from ztpdist.model.sampling import Grid, Omega, check_sampling, draw_counts, see
 MAX_CELLS = 10**12
 
 
+class Sampled:
+    """A tensor of counts from which trusted sets are drawn."""
+
+    shape: tuple[int, ...]
+    identity: Any
+    slug: Any
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.shape)
+
+    def omega(self, fraction: float, sampling: str, replicate: int) -> Omega:
+        seed = seed_for(self.identity, "omega", fraction, sampling, replicate)
+        return Omega(self.grid, fraction, sampling, seed)
+
+    def __str__(self) -> str:
+        return self.slug
+
+
 @dataclass(frozen=True)
-class Setting:
+class Setting(Sampled):
     """All that fixes one pair of tensors: the rates M, and the counts X before any are lost."""
 
     generator: str
@@ -42,6 +61,11 @@ class Setting:
     def identity(self) -> int:
         return seed_for(self.generator, self.shape, self.rank, self.beta, self.alpha, self.seed)
 
+    @property
+    def mean_rate(self) -> float:
+        """Roughly."""
+        return (self.beta + self.alpha) / 2
+
     def described(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -50,23 +74,12 @@ class Setting:
         shape = "x".join(map(str, self.shape))
         return f"{self.generator}-{shape}-r{self.rank}-b{self.beta:g}-a{self.alpha:g}"
 
-    def __str__(self) -> str:
-        return self.slug
-
-    @cached_property
-    def grid(self) -> Grid:
-        return Grid(self.shape)
-
     def draw_rates(self) -> CPModel:
         rng = np.random.default_rng(seed_for(self.identity, "rates"))
         return GENERATORS[self.generator](rng, self.shape, self.rank, self.beta, self.alpha)
 
     def draw_counts(self, rates: CPModel, region: Region) -> np.ndarray:
         return draw_counts(rates, region, seed_for(self.identity, "counts"))
-
-    def omega(self, fraction: float, sampling: str, replicate: int) -> Omega:
-        seed = seed_for(self.identity, "omega", fraction, sampling, replicate)
-        return Omega(self.grid, fraction, sampling, seed)
 
 
 def observe(

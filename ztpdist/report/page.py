@@ -25,6 +25,7 @@ _STYLE: Any = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
     "text.parse_math": False,  # Users' labels stay text, dollar signs included.
+    "date.converter": "concise",
     "pdf.fonttype": 42,
 }
 

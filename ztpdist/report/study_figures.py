@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -11,15 +12,28 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ztpdist.model.cp import CPModel
+from ztpdist.model.matrix_theory import missing_lower_bound, variance_lower_bound
 from ztpdist.model.simulation import Setting
 from ztpdist.model.tensor_theory import kappa
 from ztpdist.report.summary import horizontal_axis, panels
 from ztpdist.study.cells import Sweep
+from ztpdist.study.config import METHODS
 
 METHOD_STYLES = {
     "poisson": ("Poisson", "#D55E00", "s"),
     "oracle": ("Oracle", "#009E73", "^"),
     "ztp": ("ZTP", "#0072B2", "o"),
+    "auto": ("Auto", "#000000", "D"),
+    "nuclear": ("Nuclear norm", "#CC79A7", "v"),
+    "rank_one": ("Rank one", "#E69F00", "."),
+    "constant": ("Constant", "#999999", "."),
+}
+METHOD_STYLES |= {
+    name: (name.upper(), colour, "P")
+    for name, colour in zip(
+        (name for name in METHODS if name not in METHOD_STYLES),
+        itertools.cycle(("#56B4E9", "#8C564B", "#7B3294", "#B8A000", "#1B7837", "#E7298A")),
+    )
 }
 _PANELS_PER_FIGURE = 20
 _MOST_FIGURES = 10
@@ -49,7 +63,7 @@ def _error_figure(sweep: Sweep, found: list[tuple[str, pd.DataFrame]]) -> Figure
         # Bounds may lie orders of magnitude higher. They are tabulated, and must not squash these.
         top = max(
             shown.highest.max(),
-            _drawn_references(grid).clip(max=30 * shown.highest.max()).max(initial=0),
+            _drawn_references(grid).clip(max=60 * shown.highest.max()).max(initial=0),
         )
         low = min(shown.lowest[shown.lowest > 0].min(), _drawn_references(grid).min(initial=np.inf))
         _log_axis(grid[0, 0], "y", low / 1.3, top * 1.3)
@@ -63,7 +77,7 @@ def _error_figure(sweep: Sweep, found: list[tuple[str, pd.DataFrame]]) -> Figure
             labelled.values(),
             labelled,
             loc="outside upper center",
-            ncols=min(len(labelled), columns + 3),
+            ncols=min(len(labelled), columns + (3 if max(map(len, labelled)) < 13 else 1)),
         )
     return figure
 
@@ -91,13 +105,29 @@ def _references(table: pd.DataFrame) -> list[tuple[str, str, pd.DataFrame, pd.Se
     found = []
     oracle = table[table.method == "oracle"]
     if (
-        len(oracle)
-        and (table.method == "ztp").any()
-        and (table.get("generator", "") == "uniform").all()
+        "generator" in table
+        and (table.generator == "uniform").all()
+        and {"oracle", "ztp"} <= set(table.method)
     ):
         values = oracle.error * np.sqrt([kappa(beta) for beta in oracle.beta])
         found.append(("√κ × Oracle", "--", oracle, values))
+    if "generator" in table and len(nuclear := table[table.method == "nuclear"]):
+        found.append(("Upper bound (5)", "-.", nuclear, nuclear.error_bound))
+        found.append(("Rate (3), with constant 1", "--", nuclear, nuclear.predicted_rate))
+        if (lower := pd.Series([_minimax(row) for row in nuclear.itertuples()])).notna().any():
+            found.append(("Minimax bound, for the worst M of the class", ":", nuclear, lower))
     return found
+
+
+def _minimax(row: Any) -> float:
+    """Theorem 2 or 3 on the scale of the relative error, for the family that it is about."""
+    truth = row.group.setting
+    arguments = (truth.shape, truth.rank, truth.alpha, row.fraction)
+    if truth.generator == "block_variance" and (bound := variance_lower_bound(*arguments)).applies:
+        return bound.value / row.truth_norm
+    if truth.generator == "block_missing" and (bound := missing_lower_bound(*arguments)).applies:
+        return math.sqrt(bound.value) / row.truth_norm or math.nan
+    return math.nan
 
 
 def _drawn_references(grid: Any) -> np.ndarray:

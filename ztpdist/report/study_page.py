@@ -34,6 +34,8 @@ def write_report(study: Study) -> None:
                     _publish(figure, output.figures / "continued", f"{sweep.name}-{page}")
                 )
             fixed = {n: v[0] for n, v in sweep.axes.items() if len(v) == 1 and n != "method"}
+            if data := study.config.experiments[sweep.name].data:
+                fixed = {"data": Path(data.file).name, **fixed}
             experiments.append(
                 {
                     "name": sweep.name,
@@ -51,6 +53,7 @@ def write_report(study: Study) -> None:
         progress=progress,
         failures=list(progress.failures()),
         verdicts=judge(summaries),
+        methods={group.method for group in study.replicates},
         tie=TIE - 1,
         truths=truths,
         experiments=experiments,
@@ -62,7 +65,7 @@ def write_report(study: Study) -> None:
 def _truths(study: Study, output: Output) -> Iterator[dict[str, Any]]:
     """The histograms of each generator's first setting."""
     firsts: dict[str, Setting] = {}
-    for setting in study.settings:
+    for setting in study.simulated:
         firsts.setdefault(setting.generator, setting)
     for generator, setting in firsts.items():
         figure = truth_figure(setting, setting.draw_rates())

@@ -26,9 +26,10 @@ class Table(NamedTuple):
 
 
 def tables(sweep: Sweep, summary: pd.DataFrame) -> list[Table]:
-    return [
-        table for table in (_means(sweep, summary), _tensor_theory(sweep, summary)) if table.rows
-    ]
+    found = [_means(sweep, summary)]
+    if "generator" in summary:
+        found += [_tensor_theory(sweep, summary), _matrix_theory(sweep, summary)]
+    return [table for table in found if table.rows]
 
 
 def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
@@ -43,6 +44,9 @@ def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
         for point in range(min(points, MOST_ROWS))
     ]
     note = "Mean relative error ± its standard deviation over replicates. Unconverged fits are in the mean."
+    if "generator" not in summary:
+        note += " Errors are against the real counts in the cells that were set to zero."
+        note += " The total is the sum of the fitted rates over the real one, and should be near 1."
     if points > MOST_ROWS:
         note += (
             f" These are the first {MOST_ROWS:,} of {points:,} rows; the CSV file has every cell."
@@ -52,14 +56,14 @@ def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
 
 def _mean(row: Any) -> tuple[str, str]:
     text = number(row["error"]) + (f" ± {row['deviation']:.2g}" if row["fits"] > 1 else "")
+    if not math.isnan(row["total_ratio"]):
+        text += f" (total ×{number(row['total_ratio'])})"
     return text, ", ".join(f"{row[k]} {k}" for k in ("unconverged", "failed", "pending") if row[k])
 
 
 def _tensor_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
     rows = []
-    covered = summary[
-        summary.method.isin(["oracle", "ztp"]) & (summary.get("generator", "") == "uniform")
-    ]
+    covered = summary[summary.method.isin(["oracle", "ztp"]) & (summary.generator == "uniform")]
     for title, panel in panels(sweep, covered)[:MOST_ROWS] if len(covered) else ():
         for method, fits in panel.groupby("method", sort=False):
             bounds = [math.sqrt(_tensor_bound(group)) for group in fits.group]
@@ -94,4 +98,29 @@ def _tensor_bound(group: Any) -> float:
     trusted = max(1, round(group.fraction * math.prod(truth.shape)))
     return error_bound(
         group.method, truth.shape, truth.rank, truth.beta, truth.alpha, trusted, group.fit_rank
+    )
+
+
+def _matrix_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
+    x, nuclear = horizontal_axis(sweep), summary[summary.method == "nuclear"]
+    rows = [
+        [
+            title or "all",
+            number(log_slope(fits[x], fits.error)),
+            number(log_slope(fits[x], fits.predicted_rate)),
+            (number(fits.error_bound.min()), "vacuous" if fits.error_bound.min() > 1 else ""),
+            f"{fits.feasible.sum()} of {fits.fits.sum()}",
+            f"{fits.bounded.sum()} of {fits.feasible.sum()}",
+        ]
+        for title, fits in (panels(sweep, nuclear)[:MOST_ROWS] if len(nuclear) else ())
+    ]
+    header = ["Setting", f"Slope in {x}", "Slope of rate (3)", "Least bound (5)", "M feasible"]
+    note = (
+        "McRae and Davenport's bound (5) applies wherever M is feasible. Slopes are of log relative "
+        "error. Minimax bounds are for the worst M of a class, so one M's error may lie below them: "
+        "Theorem 2 (block_variance) holds with a probability under 1/2, and Theorem 3 "
+        "(block_missing) bounds the expected squared error, of which the root is drawn."
+    )
+    return Table(
+        "The nuclear-norm estimator beside its theory", note, [*header, "Bound held"], rows
     )

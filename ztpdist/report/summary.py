@@ -37,6 +37,12 @@ def summarise(sweep: Sweep, dataset: xr.Dataset) -> pd.DataFrame:
     in_range &= by_replicate("greatest_rate").le(alpha * (1 + 1e-9), axis=0)
     table["likelier"], table["in_range"] = likelier.sum(axis=1), in_range.sum(axis=1)
     table["premise"] = (likelier & in_range).sum(axis=1)
+
+    for name in ("error_bound", "predicted_rate", "truth_norm", "total_ratio"):
+        table[name] = by_replicate(name).mean(axis=1)
+    feasible = by_replicate("noise_norm") <= by_replicate("delta")
+    table["feasible"] = feasible.sum(axis=1)
+    table["bounded"] = (feasible & (errors <= by_replicate("error_bound"))).sum(axis=1)
     return table
 
 

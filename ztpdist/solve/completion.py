@@ -15,8 +15,8 @@ from ztpdist.model.chunked import loaded
 from ztpdist.model.cp import DenseModel
 from ztpdist.model.inputs import as_counts
 from ztpdist.model.matrix_theory import delta_rule, spread
-from ztpdist.solve.nuclear import minimise
 from ztpdist.solve.estimate import Estimate
+from ztpdist.solve.nuclear import minimise
 from ztpdist.solve.spectral import operator_norm
 from ztpdist.solve.stopping import FitWarning, Status
 

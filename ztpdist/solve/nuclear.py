@@ -33,6 +33,9 @@ def minimise(data: np.ndarray, delta: float, tolerance: float, max_iterations: i
     if data.shape[0] < data.shape[1]:
         turned = minimise(np.ascontiguousarray(data.T), delta, tolerance, max_iterations)
         return turned._replace(matrix=turned.matrix.T)
+    if not delta:  # The ball is one point.
+        values = scipy.linalg.svdvals(data)
+        return Solution(data, int((values > 1e-10 * values[0]).sum()), values.sum(), 0.0, 0.0, 0)
     shrunk = Shrinker()(data, delta)
     if shrunk.matrix.min() >= -1e-11 * data.max():
         # The optimum without Z >= 0 is feasible, so it is the optimum.

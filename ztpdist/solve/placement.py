@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-
 if TYPE_CHECKING:
     from ztpdist.solve.shard import Partial, Point, Shard
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from ztpdist.solve.structure import impossible_cells
 from ztpdist.solve.usable import Usable
 
 _PILOT = Stopping(ftol=1e-6, max_iterations=100)
-_STRUCTURE_PASSES = 3
+_STRUCTURE_PASSES = 2
 
 
 class Outcome(NamedTuple):
@@ -64,13 +64,18 @@ class Recipe:
         if structural is not None:
             data = without(loaded(data), structural)
         data = data.at_least(general.threshold)
+        known, found = None, None
         if not self.searches and (general.threshold or general == Poisson()):
             objective, exact = Objective(data, self.placement), True
             objective.survey.require_counts()
         else:
             usable = Usable(loaded(data), self.placement, self.rng)
             if self.infer_structural and usable.exact and isinstance(general, ZeroInflated):
-                usable, structural = self._exclude_impossible(usable, general, structural)
+                known = usable.counts
+                found = self._suspect_fibres(usable, general)
+                usable = (
+                    Usable(without(known, found), self.placement, self.rng) if found else usable
+                )
             objective, exact = usable.objective(), usable.exact
 
         warm, scores = [], []
@@ -88,6 +93,10 @@ class Recipe:
             objective, self.likelihoods[candidate.method], candidate.strength, self.given, self.box
         )
         best, *others = self._solve(problem, candidate.rank, warm, earlier)
+        if known is not None and found is not None:
+            problem, best, found = self._confirm_fibres(known, problem, best)
+            parts = [cells.coords for cells in (structural, found) if cells is not None]
+            structural = cell_set(data.shape, np.concatenate(parts, axis=1)) if parts else None
         models = [CPModel.from_stack(s.stack, data.shape) for s in (best, *others)]
         matches = [factor_match_score(models[0], model) for model in models[1:]]
         stability = float(np.mean(matches)) if matches else None
@@ -135,26 +144,29 @@ class Recipe:
         ]
         return chosen, scores
 
-    def _exclude_impossible(
-        self, usable: Usable, likelihood: Likelihood, structural: Counts | None
-    ) -> tuple[Usable, Counts | None]:
-        """Judge fibres by a rank-one fit, too stiff to explain an empty one away.
+    def _suspect_fibres(self, usable: Usable, likelihood: Likelihood) -> Counts | None:
+        """Empty fibres that a rank-one fit cannot explain. The search would spend its rank on them."""
+        objective = usable.objective()
+        start = random_start(objective.survey, 1, self.rng)
+        pilot = Problem(objective, likelihood, 1.0, self.given).solve(
+            *start_parameters(start, objective.survey, likelihood, {}, self.given), _PILOT
+        )
+        return _unexplained(usable.counts, likelihood, pilot)
 
-        Impossible fibres pull that fit towards calling zeros ordinary, so it is repeated without
-        those found.
-        """
-        known, found = usable.counts, None
+    def _confirm_fibres(
+        self, known: Counts, problem: Problem, best: Solution
+    ) -> tuple[Problem, Solution, Counts | None]:
+        """Judge the fibres again by the full model, which may well expect them to be empty."""
         for _ in range(_STRUCTURE_PASSES):
-            objective = usable.objective()
-            start = random_start(objective.survey, 1, self.rng)
-            pilot = Problem(objective, likelihood, 1.0, self.given).solve(
-                *start_parameters(start, objective.survey, likelihood, {}, self.given), _PILOT
-            )
-            rates = known.expected(CPModel.from_stack(pilot.stack, known.shape)) + RATE_SHIFT
-            log_zero = -likelihood.negative_log(rates, 0, *pilot.parameters, trusted=known.trusted)
-            if (latest := impossible_cells(known, log_zero)) is None:
+            found = _unexplained(known, problem.likelihood, best)
+            problem = replace(problem, objective=Objective(without(known, found), self.placement))
+            best = problem.solve(best.stack, best.parameters, self.stopping)
+            if found is None:
                 break
-            found = latest
-            usable = Usable(without(known, found), self.placement, self.rng)
-        parts = [cells.coords for cells in (structural, found) if cells is not None]
-        return usable, cell_set(known.shape, np.concatenate(parts, axis=1)) if parts else None
+        return problem, best, found
+
+
+def _unexplained(known: Counts, likelihood: Likelihood, solution: Solution) -> Counts | None:
+    rates = known.expected(CPModel.from_stack(solution.stack, known.shape)) + RATE_SHIFT
+    losses = likelihood.negative_log(rates, 0, *solution.parameters, trusted=known.trusted)
+    return impossible_cells(known, -losses)

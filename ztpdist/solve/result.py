@@ -6,13 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ztpdist.model import zeros
-from ztpdist.model.counts import Counts, Labels
+from ztpdist.model.counts import Counts, Labels, cell_set
 from ztpdist.model.cp import CPModel
 from ztpdist.model.inputs import restrict
 from ztpdist.model.states import without
@@ -134,12 +133,12 @@ class Fit(Estimate):
         if cells or labels:
             coords, shape = self._cells(cells, labels)
             expected = self._rates_at(coords) * self._exposure_at(coords)
-            low, high = zeros.interval(expected.reshape(shape), self._spread, level)
+            low, high = zeros.interval(expected.reshape(shape), self.spread, level)
             return low[()], high[()]
         expected = self._dense_rates()
         if self.counts is not None and self.counts.exposure is not None:
             expected[tuple(self.counts.coords)] *= self.counts.exposure
-        low, high = zeros.interval(expected, self._spread, level)
+        low, high = zeros.interval(expected, self.spread, level)
         return self._labelled(low, "lower"), self._labelled(high, "upper")
 
     def describe_cells(self, *cells: Any, level: float = 0.9, **labels: Any) -> pd.DataFrame:
@@ -150,36 +149,39 @@ class Fit(Estimate):
         chosen = restrict(self._data, self._cells(cells, labels)[0].astype(np.int32))
         expected = self._expected(chosen)
         lost = np.where(np.isnan(chosen.values), np.nan, self._lost(chosen, expected))
-        lower, upper = zeros.interval(expected, self._spread, level)
+        lower, upper = zeros.interval(expected, self.spread, level)
         results = {
             "count": chosen.values,
             "probability_false": lost,
-            "probability_positive": lost * (1 - zeros.chance_of_zero(expected, self._spread)),
+            "probability_positive": lost * (1 - zeros.chance_of_zero(expected, self.spread)),
             "expected": expected,
             "lower": lower,
             "upper": upper,
         }
         names = self.labels or Labels.default(self.shape)
         columns = zip(names.modes, names.values, chosen.coords, strict=True)
-        table = pd.DataFrame({mode: values[index] for mode, values, index in columns})
-        return table.join(pd.DataFrame(results), lsuffix="_label")
+        named = {f"{m}_label" if m in results else m: values[at] for m, values, at in columns}
+        return pd.DataFrame(named | results)
 
     def suspects(self, top: int | None = 100) -> pd.DataFrame:
         """`describe_cells` for the zeros most likely to be false, the likeliest first.
 
         Where the zeros are too many to list, only those among the highest rates are looked at.
         """
-        data = self._data
-        if data.rest_is_zero and data.size > _LISTS_ZEROS_UP_TO:
-            if top is None:
-                raise ValueError(f"There are {data.zeros:,} zeros, too many to list. Give top.")
-            cells = restrict(data, self.model.greatest_cells(2 * (top + len(data.values))))
-        else:
-            cells = data.with_rest_listed()
+        if top is None and self._too_many_zeros:
+            raise ValueError(f"There are {self._data.zeros:,} zeros, too many to list. Give top.")
+        cells = self.cells_to_inspect(top or 0)
         cells = cells.take(zeros.is_suspect(cells))
         expected = self._expected(cells)
         order = np.argsort(-expected, kind="stable")[:top]  # The probability rises with this.
-        return self.describe_cells(cells.coords[:, order[expected[order] > 0]].T)
+        return self.describe_cells(*cells.coords[:, order[expected[order] > 0]])
+
+    def cells_to_inspect(self, zeros_wanted: int) -> Counts:
+        """Every known cell or, where they are too many, some with the highest rates."""
+        if not self._too_many_zeros:
+            return self._data.with_rest_listed()
+        likeliest = self.model.greatest_cells(2 * (zeros_wanted + len(self._data.values)))
+        return restrict(self._data, cell_set(self.shape, likeliest).coords).with_rest_listed()
 
     def relative_error(self, truth: CPModel) -> float:
         error = super().relative_error(truth)
@@ -190,15 +192,13 @@ class Fit(Estimate):
             max(error**2 + np.sum(fitted * (2 * true - fitted)) / truth.inner(truth), 0)
         )
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Write the model, its factors, the suspect zeros and a report. `load_fit` reads it."""
-        import ztpdist
-
-        ztpdist.save_fit(self, folder, overwrite=overwrite)
+    @property
+    def spread(self) -> zeros.Spread:
+        return zeros.Spread(self.dispersion, self.burstiness)
 
     @property
-    def _spread(self) -> zeros.Spread:
-        return zeros.Spread(self.dispersion, self.burstiness)
+    def _too_many_zeros(self) -> bool:
+        return self._data.rest_is_zero and self._data.size > _LISTS_ZEROS_UP_TO
 
     @property
     def _data(self) -> Counts:
@@ -229,7 +229,7 @@ class Fit(Estimate):
         return self._rates_at(cells.coords) * (1 if cells.exposure is None else cells.exposure)
 
     def _lost(self, cells: Counts, expected: np.ndarray) -> np.ndarray:
-        lost = zeros.chance_lost(expected, self._spread, self.false_share)
+        lost = zeros.chance_lost(expected, self.spread, self.false_share)
         return np.where(zeros.is_suspect(cells) & (expected > 0), lost, 0.0)
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,15 +17,16 @@ import numpy as np
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.solve.lbfgsb import Problem, Solution
 from ztpdist.solve.placement import Threads
-from ztpdist.solve.starts import grown_start, random_start, start_parameters
+from ztpdist.solve.starts import resized_start, random_start, start_parameters
 from ztpdist.solve.stopping import Stopping
 from ztpdist.solve.usable import Usable
 
 RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 32)
-STRENGTHS = tuple(10 ** (k / 2) for k in range(-3, 9))
+STRENGTHS = tuple(10 ** (k / 2) for k in range(-2, 9))
 FOLDS = 5
 
 _FIRST_STRENGTH = 1.0
+_EXPLORING_STRENGTH, _EXPLORING = 0.3, Stopping(ftol=1e-7, max_iterations=30)
 _PATIENCE = 2
 _SQUARED_SLACK = 1.02
 _CELLS_FOR_ALL_FOLDS = 100_000
@@ -83,7 +84,10 @@ class Search:
         wanted = min(max(_CELLS_FOR_ALL_FOLDS // len(folds), 1), FOLDS)
         self._training = [usable.objective(folds != fold) for fold in range(wanted)]
         self._held = [counts.take(folds == fold) for fold in range(wanted)]
-        self._stopping = Stopping(ftol=float(np.clip(0.005 / counts.nonzeros, 1e-7, 1e-5)), max_iterations=_SEARCH_ITERATIONS)
+        self._stopping = Stopping(
+            ftol=float(np.clip(0.005 / counts.nonzeros, 1e-7, 1e-5)),
+            max_iterations=_SEARCH_ITERATIONS,
+        )
 
     def run(self, rank: int | None, strength: float | None) -> Trial:
         """Search over whichever of the two is None."""
@@ -106,12 +110,24 @@ class Search:
             elif (failures := failures + 1) == _PATIENCE:
                 break
 
-        rivals = [self._try(best.candidate._replace(method=m), best) for m in self._likelihoods]
+        while rank is None and best.candidate.rank > 1:
+            # A greedy path can split one component in two, and RANKS has gaps.
+            fewer = best.candidate._replace(rank=best.candidate.rank - 1)
+            if best.beats(merged := self._try(fewer, best, again=True), 0.5):
+                break
+            best = merged
+
+        rivals = [self._rival(method, best) for method in self._likelihoods]
         # A heavy-tailed likelihood can score well while its rates are far off, and rates are the goal.
         rivals = [t for t in rivals if t.squared_error <= _SQUARED_SLACK * best.squared_error]
         winner = min(rivals, key=lambda trial: trial.score)
         # Where the data cannot tell, the simpler account of the zeros is the safer one.
-        return tune(next(trial for trial in rivals if not winner.beats(trial, 1)))
+        return tune(next(trial for trial in rivals if not winner.beats(trial, 1.5)))
+
+    def _rival(self, method: str, best: Trial) -> Trial:
+        if method == best.candidate.method:
+            return best
+        return self._try(best.candidate._replace(method=method), best, again=True)
 
     def _cheapest_equivalent(self, trial: Trial) -> str:
         """Once the extra variance has vanished, the likelihood without it is several times faster."""
@@ -140,15 +156,17 @@ class Search:
                 break
         return best
 
-    def _try(self, candidate: Candidate, neighbour: Trial | None) -> Trial:
-        if candidate not in self.trials:
+    def _try(self, candidate: Candidate, neighbour: Trial | None, again: bool = False) -> Trial:
+        if again or candidate not in self.trials:
             self._on_trial(candidate)
             seeds = self._rng.integers(2**63, size=len(self._training))
             tasks = [
                 partial(self._fit_fold, candidate, neighbour, *pair) for pair in enumerate(seeds)
             ]
             solutions, losses, squares = zip(*self._threads.run(tasks), strict=True)
-            self.trials[candidate] = Trial(candidate, list(solutions), np.concatenate(losses), sum(squares))
+            trial = Trial(candidate, list(solutions), np.concatenate(losses), sum(squares))
+            if candidate not in self.trials or trial.score < self.trials[candidate].score:
+                self.trials[candidate] = trial
         return self.trials[candidate]
 
     def _fit_fold(
@@ -160,12 +178,16 @@ class Search:
             stack, earlier = random_start(objective.survey, candidate.rank, rng), {}
         else:
             solution = neighbour.solutions[fold]
-            stack = grown_start(solution.stack, objective.survey.shape, candidate.rank, rng)
+            stack = resized_start(solution.stack, objective.survey.shape, candidate.rank, rng)
             earlier = self._likelihoods[neighbour.candidate.method].named(solution.parameters)
         stack, parameters = start_parameters(
             stack, objective.survey, likelihood, earlier, self._given
         )
         problem = Problem(objective, likelihood, candidate.strength, self._given)
+        if neighbour is not None and candidate.rank > neighbour.candidate.rank:
+            # Under a strong prior new components flatten out before they find their structure.
+            loose = replace(problem, strength=min(candidate.strength, _EXPLORING_STRENGTH))
+            stack, parameters, *_ = loose.solve(stack, parameters, _EXPLORING)
         solution = problem.solve(stack, parameters, self._stopping)
         losses, squared_error = self._usable.score(self._held[fold], likelihood, solution)
         return solution, losses.astype(np.float32), squared_error

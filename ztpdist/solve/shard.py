@@ -105,7 +105,7 @@ class Shard:
     def evaluate(self, point: Point) -> Partial:
         dtype = point.factors.dtype.type
         if dtype not in self._cells_by_dtype:
-            self._cells_by_dtype = {dtype: [a.astype(dtype, copy=False) for a in self._cells]}
+            self._cells_by_dtype[dtype] = [a.astype(dtype, copy=False) for a in self._cells]
         gradient = np.zeros_like(point.factors)
         sums = np.zeros(BY_PARAMETERS + len(point.parameters))
         kernel(self.dense, dtype)(

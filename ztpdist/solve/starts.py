@@ -20,20 +20,36 @@ def random_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndar
     return stack * (survey.mean_rate / mean) ** (1 / len(survey.shape))
 
 
-def grown_start(
+def resized_start(
     stack: np.ndarray, shape: tuple[int, ...], rank: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """A fit with components added: random variations on its margins, at its own total."""
+    """A fit at another rank and the same total.
+
+    New components are random variations on its margins. To lose one, the cheapest pair is merged.
+    """
     old, order = stack.shape[1], len(shape)
     if rank == old:
         return stack
     weights, factors = CPModel.from_stack(stack, shape).normalized()
+    if rank < old:
+        return _merged(weights, factors)
     margins = np.concatenate([factor @ weights for factor in factors])[:, None] / weights.sum()
     added = margins * rng.uniform(0.1, 1.9, (len(stack), rank - old))
     columns = np.hstack([np.concatenate(factors), added])
     return columns * np.append(weights * old / rank, [weights.sum() / rank] * (rank - old)) ** (
         1 / order
     )
+
+
+def _merged(weights: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
+    overlaps = np.prod([np.sqrt(factor).T @ np.sqrt(factor) for factor in factors], axis=0)
+    costs = (1 - overlaps) * weights  # In each pair, the later component is the lighter.
+    costs[np.tril_indices(len(weights))] = np.inf
+    keep, drop = np.unravel_index(costs.argmin(), costs.shape)
+    masses, weights = np.concatenate(factors) * weights, weights.copy()
+    masses[:, keep] += masses[:, drop]
+    weights[keep] += weights[drop]
+    return np.delete(masses * weights.clip(1e-300) ** (1 / len(factors) - 1), drop, axis=1)
 
 
 def start_parameters(

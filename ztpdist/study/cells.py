@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,12 +14,18 @@ from ztpdist import __version__
 from ztpdist.model.sampling import seed_for
 from ztpdist.model.simulation import Setting
 from ztpdist.study.config import Config, Experiment, Solver, load_config
+from ztpdist.study.data import DataSetting
 
 NUMERICS = 1
 """Raise this with any change that alters a stored result, so that none is reused."""
 
 MAX_CELLS = 5_000_000
+MAX_MATRIX_CELLS = 10**8
 
+TOLD_OMEGA = ("oracle", "nuclear", "rank_one", "constant")
+"""The methods that are told which zeros are false."""
+
+_OWN_RANK = {"auto": None, "nuclear": None, "constant": 1, "rank_one": 1}
 _ALWAYS_DIMENSIONS = ("method", "size", "beta", "alpha", "fraction")
 
 
@@ -27,11 +33,11 @@ _ALWAYS_DIMENSIONS = ("method", "size", "beta", "alpha", "fraction")
 class Group:
     """All of a cell but its replicate. Experiments that share one share its results."""
 
-    setting: Setting
+    setting: Setting | DataSetting
     fraction: float
     sampling: str
     method: str
-    fit_rank: int
+    fit_rank: int | None
     solver: Solver
 
     @cached_property
@@ -90,7 +96,7 @@ class Study:
         self.replicates: dict[Group, int] = {}
         for name, given in config.experiments.items():
             try:
-                groups = list(_groups(axes[name], config.seed, config.solver_for(given)))
+                groups = list(_groups(axes[name], config, given))
             except ValueError as error:
                 raise ValueError(f"experiments.{name}: {error}") from None
             self.sweeps.append(Sweep(name, axes[name], groups, repeats[name]))
@@ -111,8 +117,12 @@ class Study:
         return sum(self.replicates.values())
 
     @cached_property
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[Setting | DataSetting]:
         return list(dict.fromkeys(group.setting for group in self.replicates))
+
+    @property
+    def simulated(self) -> list[Setting]:
+        return [setting for setting in self.settings if isinstance(setting, Setting)]
 
     @cached_property
     def digest(self) -> str:
@@ -136,18 +146,54 @@ def _axes(config: Config, given: Experiment) -> dict[str, tuple[Any, ...]]:
         "sampling": given.sampling,
         "fraction": given.fraction,
     }
+    if given.data is not None:
+        ranks = given.rank if "rank" in given.model_fields_set else given.fit_rank
+        axes = {name: axes[name] for name in ("method", "fit_rank", "sampling", "fraction")}
+        axes["fit_rank"] = ranks
     return {name: values for name, values in axes.items() if values is not None}
 
 
-def _groups(axes: dict[str, tuple[Any, ...]], seed: int, solver: Solver) -> Iterator[Group]:
-    settings: dict[tuple[Any, ...], Setting] = {}
+def _groups(axes: dict[str, tuple[Any, ...]], config: Config, given: Experiment) -> Iterator[Group]:
+    data = given.data and DataSetting.of(given.data, config.seed)
+    simulated = cache(Setting)  # One object for each setting, so that its identity is hashed once.
+    solver = config.solver_for(given)
+    # Each kind of method ignores the other's options, so changing those must not refit it.
+    for_nuclear, for_others = (
+        Solver(delta=solver.delta),
+        solver.model_copy(update={"delta": "auto"}),
+    )
     for values in itertools.product(*axes.values()):
         at = dict(zip(axes, values, strict=True))
-        shape = at.get("shape") or (at["size"],) * at["order"]
-        fields = (at["generator"], shape, at["rank"], at["beta"], at["alpha"], seed)
-        if fields not in settings:
-            settings[fields] = Setting(*fields)
-        fit_rank = at.get("fit_rank", at["rank"])
-        yield Group(
-            settings[fields], at["fraction"], at["sampling"], at["method"], fit_rank, solver
+        setting = data or simulated(
+            at["generator"],
+            at.get("shape") or (at["size"],) * at["order"],
+            at["rank"],
+            at["beta"],
+            at["alpha"],
+            config.seed,
+        )
+        method = at["method"]
+        rank = _OWN_RANK.get(method, at.get("fit_rank", at.get("rank")))
+        own = for_nuclear if method == "nuclear" else for_others
+        _check_pairing(group := Group(setting, at["fraction"], at["sampling"], method, rank, own))
+        yield group
+
+
+def _check_pairing(group: Group) -> None:
+    setting, method, solver = group.setting, group.method, group.solver
+    real = isinstance(setting, DataSetting)
+    if method == "nuclear":
+        if len(setting.shape) != 2:
+            raise ValueError(f"nuclear is for matrices (order 2), not for shape {setting.shape}.")
+        if math.prod(setting.shape) > MAX_MATRIX_CELLS:
+            raise ValueError(
+                f"nuclear takes up to {MAX_MATRIX_CELLS:,} cells, not {setting.shape}."
+            )
+        if isinstance(setting, DataSetting) and (solver.delta == "noise" or setting.exposed):
+            raise ValueError("On a data file, nuclear takes no exposure and no delta: noise.")
+    elif solver.bounded and (
+        real or method not in ("poisson", "oracle", "ztp", "rank_one", "constant")
+    ):
+        raise ValueError(
+            f"solver.bounded needs simulated rates and a method with no prior: {method}."
         )

@@ -21,10 +21,11 @@ from ruamel.yaml import YAML, YAMLError
 
 from ztpdist.model.checks import MAX_RANK, check_choice, suggest
 from ztpdist.model.generators import GENERATORS
+from ztpdist.model.likelihoods import LIKELIHOODS
 from ztpdist.model.sampling import SAMPLINGS
 from ztpdist.solve.stopping import Stopping
 
-METHODS = ("poisson", "oracle", "ztp")
+METHODS = ("auto", "oracle", *LIKELIHOODS, "nuclear", "rank_one", "constant")
 
 T = TypeVar("T")
 
@@ -42,6 +43,18 @@ def _as_list(value: Any) -> Any:
 def _as_shapes(value: Any) -> Any:
     nested = isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
     return value if nested else [value]
+
+
+def _as_delta(value: Any) -> Any:
+    if value in ("auto", "noise", "theorem"):
+        return value
+    if isinstance(value, int | float) and 0 <= _no_boolean(value) < float("inf"):
+        return float(value)
+    raise ValueError(f"Expected auto, noise, theorem or a number from 0 up, not {value!r}.")
+
+
+def _as_data(value: Any) -> Any:
+    return {"file": value} if isinstance(value, str) else value
 
 
 def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
@@ -89,6 +102,8 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, cls):
+            return given
         if not isinstance(given, Mapping):
             raise ValueError(f"Expected keys and values, not {given!r}.")
         for key in given:
@@ -101,11 +116,29 @@ class Solver(Section):
     ftol: Annotated[Number, Field(lt=1)] = Stopping.ftol
     gtol: Annotated[Number, Field(lt=1)] = Stopping.gtol
     max_iterations: Whole = Stopping.max_iterations
-    restarts: Whole = 1
+    restarts: Whole | None = None
     bounded: bool = False
+    delta: Annotated[float | str, BeforeValidator(_as_delta)] = "auto"
+
+
+class Data(Section):
+    """A file, with the options of `read_counts`."""
+
+    file: str
+    modes: Annotated[tuple[str, ...], BeforeValidator(_as_list)] | None = None
+    count: str | None = None
+    wide: str | None = None
+    exposure: str | None = None
+    absent: str = "zero"
+    date_order: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    index_base: int | None = None
+    name: str | None = None
 
 
 class Experiment(Section):
+    data: Annotated[Data, BeforeValidator(_as_data)] | None = None
     generator: Sweep[Annotated[str, _choice("generator", GENERATORS)]] = ("uniform",)
     shape: (
         Annotated[
@@ -127,8 +160,18 @@ class Experiment(Section):
 
     @model_validator(mode="after")
     def _one_way_to_a_shape(self) -> Experiment:
-        if self.shape is None and self.size is None:
-            raise ValueError("Give a size, or a shape.")
+        if self.data is not None:
+            simulated = {"generator", "shape", "size", "order", "beta", "alpha"}
+            if stray := sorted(self.model_fields_set & simulated):
+                raise ValueError(f"{stray[0]} does not apply to an experiment on a data file.")
+            if {"rank", "fit_rank"} <= self.model_fields_set:
+                raise ValueError("Data has no true rank. Give fit_rank alone.")
+            if 1 in self.fraction:
+                raise ValueError(
+                    "Data is scored on the cells set to zero, so fractions must be below 1."
+                )
+        elif self.shape is None and self.size is None:
+            raise ValueError("Give a size, a shape or a data file.")
         if self.shape is not None and self.model_fields_set & {"size", "order"}:
             raise ValueError("shape takes the place of size and order. Give one or the other.")
         return self

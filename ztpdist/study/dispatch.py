@@ -103,6 +103,8 @@ class Dispatcher:
                 return
 
     def _too_large(self, group: Group) -> bool:
+        if not cost.can_spread(group):
+            return False
         limit = self._progress.study.config.cluster.spread_above
         if limit is not None:
             return cost.listed_cells(group) > limit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from ztpdist.model.cp import CPModel
 from ztpdist.model.simulation import Setting
 from ztpdist.study.cells import NUMERICS
 from ztpdist.study.cost import DENSE_RATES_UP_TO
+from ztpdist.study.data import DataSetting
 
 FORMAT = 1
 
@@ -33,14 +34,14 @@ class DamagedTensor(OSError):
     pass
 
 
-def tensor_path(folder: Path, setting: Setting) -> Path:
+def tensor_path(folder: Path, setting: Setting | DataSetting) -> Path:
     return folder / f"{setting.slug}-{setting.identity % 16**12:012x}-v{NUMERICS}.zarr"
 
 
 class StoredTensor:
     """Reads one setting's arrays: `counts`, `factor_0`, ... and, if small enough, `rates`."""
 
-    def __init__(self, folder: Path, setting: Setting) -> None:
+    def __init__(self, folder: Path, setting: Setting | DataSetting) -> None:
         self.path, self.setting = tensor_path(folder, setting), setting
         self._arrays: dict[str, Any] = {}
 
@@ -51,7 +52,7 @@ class StoredTensor:
             values = self._arrays[name][region]
         except _UNREADABLE as error:
             raise self._damaged(name, error) from None
-        if values.min() < 0:
+        if np.any(values < 0):
             raise self._damaged(name, "a chunk is missing")
         return values
 
@@ -62,14 +63,14 @@ class StoredTensor:
         return DamagedTensor(f"{self.path / name} is damaged ({cause}). A rerun regenerates it.")
 
 
-def ensure_tensors(folder: Path, settings: list[Setting], threads: int) -> int:
+def ensure_tensors(folder: Path, settings: Sequence[Setting | DataSetting], threads: int) -> int:
     """Draw every chunk that is not stored and sound, and return how many that was."""
     with ThreadPoolExecutor(threads) as pool:
         return sum(sum(pool.map(lambda task: task(), _chunk_tasks(folder, s))) for s in settings)
 
 
-def _chunk_tasks(folder: Path, setting: Setting) -> Iterator[Callable[[], bool]]:
-    stored, truth = StoredTensor(folder, setting), setting.draw_rates()
+def _chunk_tasks(folder: Path, setting: Setting | DataSetting) -> Iterator[Callable[[], bool]]:
+    stored = StoredTensor(folder, setting)
     chunks = list(regions(setting.grid.edges))
     modes = [f"mode_{n}" for n in range(len(setting.shape))]
     _ensure_group(stored.path, setting)
@@ -78,11 +79,16 @@ def _chunk_tasks(folder: Path, setting: Setting) -> Iterator[Callable[[], bool]]
         array = _ensure_array(stored.path / name, **layout)
         return [partial(_ensure_chunk, stored, name, array, draw, region) for region in where]
 
+    grid = {"shape": setting.shape, "chunks": setting.grid.chunk, "dimension_names": modes}
+    if isinstance(setting, DataSetting):
+        for name, array in setting.arrays().items():
+            yield from tasks(name, array.__getitem__, chunks, dtype="float64", **grid)
+        return
+    truth = setting.draw_rates()
     for n, factor in enumerate(truth.factors):
         whole = {"shape": factor.shape, "chunks": factor.shape, "dtype": "float64"}
         names = [modes[n], "component"]
         yield from tasks(f"factor_{n}", factor.__getitem__, [()], dimension_names=names, **whole)
-    grid = {"shape": setting.shape, "chunks": setting.grid.chunk, "dimension_names": modes}
     greatest = np.prod([factor.max(axis=0) for factor in truth.factors], axis=0).sum()
     dtype = np.min_scalar_type(-int(greatest + 12 * math.sqrt(greatest) + 50))
     yield from tasks("counts", partial(setting.draw_counts, truth), chunks, dtype=dtype, **grid)
@@ -92,7 +98,7 @@ def _chunk_tasks(folder: Path, setting: Setting) -> Iterator[Callable[[], bool]]
         )
 
 
-def _ensure_group(path: Path, setting: Setting) -> None:
+def _ensure_group(path: Path, setting: Setting | DataSetting) -> None:
     try:
         found = zarr.open_group(path, mode="r").attrs[FORMAT_KEY]
     except _UNREADABLE:

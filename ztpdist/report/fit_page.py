@@ -1,0 +1,164 @@
+"""The report of one fit."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from ztpdist.model import zeros
+from ztpdist.model.counts import Labels
+from ztpdist.model.states import without
+from ztpdist.report.page import embedded, figure_style, png, write_page
+from ztpdist.report.verdict import judge
+from ztpdist.solve.result import Fit
+
+_BLUE, _ORANGE = "#0072B2", "#D55E00"
+_COMPONENTS_SHOWN, _BARS, _SUSPECTS_SHOWN = 10, 10, 25
+_PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
+_LIKELIHOODS = {"poisson": "Poisson", "nb": "negative binomial", "bnb": "bursty negative binomial"}
+_LIKELIHOODS |= {
+    f"zi{k.replace('poisson', 'p')}": f"zero-inflated {v}" for k, v in _LIKELIHOODS.items()
+}
+
+
+def write_report(path: Path, fit: Fit, suspects: pd.DataFrame | None, title: str) -> None:
+    labels = fit.labels or Labels.default(fit.shape)
+    with figure_style(), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph"
+        )  # The CSV files and the tables have every script.
+        figures = {
+            "components": _components(fit, labels),
+            "ranks": _rank_choice(fit) if fit.trials else None,
+            "observed": _observed(fit) if fit.counts is not None else None,
+        }
+        images = {
+            name: figure and embedded(figure, png(figure)) for name, figure in figures.items()
+        }
+    rows = []
+    if suspects is not None:
+        top, order = suspects.head(_SUSPECTS_SHOWN), len(fit.shape)
+        names = zip(*(labels.text(top.iloc[:, n].to_numpy()) for n in range(order)), strict=True)
+        rows = list(zip(names, top.iloc[:, order:].to_dict("records"), strict=True))
+    write_page(
+        path,
+        "fit.html",
+        title=title,
+        fit=fit,
+        likelihood=_LIKELIHOODS.get(fit.method, fit.method),
+        verdict=judge(fit),
+        modes=labels.modes,
+        images=images,
+        shown=min(fit.rank, _COMPONENTS_SHOWN),
+        suspects=rows,
+    )
+
+
+def _components(fit: Fit, labels: Labels) -> Figure:
+    shown, order = min(fit.rank, _COMPONENTS_SHOWN), len(fit.shape)
+    figure = Figure(figsize=(min(3.4 * order + 0.6, 14), 0.3 + 1.65 * shown))
+    grid = figure.subplots(shown, order, squeeze=False)
+    for r, row in enumerate(grid):
+        for axes, factor, values in zip(row, fit.factors, labels.values, strict=True):
+            _profile(axes, 100 * factor[:, r], values)
+        row[0].set_ylabel(f"{r + 1}: {fit.weights[r] / fit.weights.sum():.0%}", weight="bold")
+    for axes, mode in zip(grid[0], labels.modes, strict=True):
+        axes.set_title(mode, weight="bold")
+    return figure
+
+
+def _profile(axes: Any, shares: np.ndarray, values: np.ndarray) -> None:
+    """Along the labels if they have an order, and otherwise the greatest few by name."""
+    axes.tick_params(labelsize=7.5)
+    if values.dtype.kind in "iufM":
+        order = np.argsort(values)
+        if len(values) <= 40 and values.dtype.kind != "M":
+            axes.bar(values, shares, 0.8 * np.diff(values[order]).min(initial=1), color=_BLUE)
+        else:
+            axes.plot(values[order], shares[order], color=_BLUE, lw=1)
+        if values.dtype.kind != "M":
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=values.dtype.kind != "f"))
+        axes.set_ylim(0)
+    else:
+        top = np.argsort(-shares, kind="stable")[:_BARS][::-1]
+        names = [text if len(text) <= 22 else text[:21] + "…" for text in Labels.text(values[top])]
+        axes.barh(range(len(top)), shares[top], color=_BLUE, tick_label=names)
+
+
+def _rank_choice(fit: Fit) -> Figure:
+    scores = fit.scores
+    scores["score"] -= scores.score[scores.chosen].iloc[0]
+    figure = Figure(figsize=(9, 3.2))
+    for axes, name in zip(figure.subplots(1, 2), ("rank", "method"), strict=True):
+        rows = scores if name == "rank" else scores[scores["rank"] == fit.rank]
+        best = rows.sort_values("score").groupby(name).head(1).sort_values(name)
+        places = range(len(best))
+        axes.errorbar(places, best.score, best.standard_error, fmt="o", color=_BLUE, ms=4)
+        axes.plot(
+            best[name].tolist().index(scores[name][scores.chosen].iloc[0]),
+            0,
+            "o",
+            color=_ORANGE,
+            ms=9,
+            label="Chosen",
+        )
+        axes.set_xticks(places, best[name].astype(str))
+        axes.set_xlabel("Rank" if name == "rank" else f"Likelihood, at rank {fit.rank}")
+        if best.score.max() > 30 * max(best.standard_error.median(), 1):
+            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(-best.score.min(), 10))))
+            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+        axes.grid(axis="y")
+    figure.axes[0].set_ylabel("Held-out loss above the chosen model's")
+    figure.axes[0].legend()
+    return figure
+
+
+def _observed(fit: Fit) -> Figure:
+    assert fit.counts is not None
+    cells = fit.cells_to_inspect(100_000)
+    cells = without(cells, fit.structural).with_rest_listed()
+    expected = np.maximum(cells.expected(fit.model), 1e-3)
+    table = pd.DataFrame(
+        {
+            "expected": expected,
+            "mean": cells.values / (1 - fit.false_share),
+            "zero": cells.values == 0,
+            "true": zeros.chance_of_zero(expected, fit.spread),
+        }
+    )
+    bins = table.groupby(np.floor(3 * np.log10(expected)))
+    means = bins.mean()[bins.size() >= min(10, bins.size().max())]
+
+    figure = Figure(figsize=(9, 3.4))
+    left, right = figure.subplots(1, 2)
+    left.loglog(means.expected, means.expected, color="#777777", lw=1, label="Expected")
+    left.plot(
+        means.expected,
+        means["mean"].where(means["mean"] > 0),
+        "o",
+        color=_BLUE,
+        ms=4,
+        label="Observed, corrected for losses",
+    )
+    left.set_ylabel("Mean count")
+    left.yaxis.set_major_formatter(_PLAIN_NUMBERS)
+    right.semilogx(
+        means.expected, means["true"], "--", color="#777777", lw=1, label="If every zero were true"
+    )
+    if fit.false_share:
+        with_losses = fit.false_share + (1 - fit.false_share) * means["true"]
+        right.plot(means.expected, with_losses, color=_ORANGE, label="With the estimated losses")
+    right.plot(means.expected, means.zero, "o", color=_BLUE, ms=4, label="Observed")
+    right.set(ylabel="Share of cells that are zero", ylim=(-0.03, 1.03))
+    for axes in (left, right):
+        axes.set_xlabel("Expected count")
+        axes.xaxis.set_major_formatter(_PLAIN_NUMBERS)
+        axes.xaxis.set_minor_formatter("")
+        axes.legend()
+    return figure

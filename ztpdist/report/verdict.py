@@ -1,0 +1,141 @@
+"""A fit in plain words: how many zeros look false, and how far to trust that."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ztpdist.model import zeros
+from ztpdist.solve.result import Fit
+
+_TELLING_ZERO_CHANCE = 0.25
+_TELLING_CELLS = 30
+_STABLE, _UNSTABLE = 0.85, 0.6
+
+
+class Verdict(NamedTuple):
+    headline: str
+    details: list[str]
+    checks: list[tuple[bool, str]]
+
+    @property
+    def trust(self) -> str:
+        doubts = sum(not passed for passed, _ in self.checks)
+        if not doubts:
+            return "The model passed every check below."
+        return f"Read it with care: {doubts} of the {len(self.checks)} checks below raised a doubt."
+
+
+def judge(fit: Fit) -> Verdict:
+    counts = fit.counts
+    checks = [
+        (
+            fit.converged,
+            "The solver converged."
+            if fit.converged
+            else f"The solver stopped early: {fit.status}.",
+        )
+    ]
+    if counts is None:
+        return Verdict("The counts were not kept, so their zeros cannot be judged.", [], checks)
+
+    impossible = 0
+    if fit.structural is not None:
+        found = counts.locate(fit.structural.coords)
+        impossible = int(np.where(found < 0, counts.rest_is_zero, counts.values[found] == 0).sum())
+    share, possible = fit.false_share, counts.size - counts.unknown - impossible
+    false = min(share * possible, counts.zeros - impossible)
+    details = []
+    if not counts.zeros:
+        headline = "There are no zeros in these counts, so none is false."
+    elif share > 1e-4:
+        headline = f"About {_round(false):,} of the {counts.zeros:,} zeros look false."
+        hiding = min(counts.nonzeros * share / (1 - share), false)
+        details.append(
+            f"That is a loss of {share:.1%} of the cells. About {_round(hiding):,} of them would have "
+            f"had a positive count, and the real total is about {_round(fit.total):,}, where "
+            f"{counts.total:,.0f} was counted."
+        )
+    elif (
+        len({trial["method"] for trial in fit.trials}) > 1
+        or "false_share" in fit.parameters
+        or fit.threshold
+    ):
+        headline = f"There is no clear sign that any of the {counts.zeros:,} zeros is false."
+        details.append(
+            "A model that takes them all as true predicts the counts as well as any tried."
+        )
+    else:
+        headline = f"The method {fit.method} takes all {counts.zeros:,} zeros as true."
+    if impossible:
+        details.append(
+            f"{impossible:,} zeros look structural: no count is possible there, so they are true."
+        )
+    return Verdict(headline, details, checks + _checks(fit))
+
+
+def _checks(fit: Fit) -> list[tuple[bool, str]]:
+    counts = fit.counts
+    assert counts is not None
+    positive = counts.take(counts.values > 0)
+    chance = zeros.chance_of_zero(positive.expected(fit.model), fit.spread)
+    telling = int((chance < _TELLING_ZERO_CHANCE).sum())
+    text = f"{telling:,} counted cells have rates at which a true zero would be unusual"
+    if telling >= _TELLING_CELLS:
+        checks = [(True, f"{text}, which is what tells false zeros from true ones.")]
+    else:
+        checks = [
+            (
+                False,
+                f"Only {text}. False zeros cannot be told from true ones here, so any share of them rests on the model's form.",
+            )
+        ]
+    if not fit.threshold:
+        ratio = fit.total * (1 - fit.false_share) / counts.total
+        checks.append(
+            (
+                0.9 < ratio < 1.1,
+                f"After its losses, the model expects {ratio:.0%} of the total that was counted.",
+            )
+        )
+    else:
+        checks.append(
+            (
+                False,
+                f"The method {fit.method} never looks at the zeros, so its rates there are unchecked. The default method does.",
+            )
+        )
+    if fit.stability is not None and fit.rank > 1:
+        advice = (
+            "the same components."
+            if fit.stability >= _STABLE
+            else "partly different components, so trust the rates more than any one component."
+        )
+        if fit.stability < _UNSTABLE:
+            advice = "different components, so do not read meaning into any one of them."
+        checks.append(
+            (
+                fit.stability >= _STABLE,
+                f"Fresh starts match this fit at {fit.stability:.2f} out of 1: they found {advice}",
+            )
+        )
+    if empty := sum(map(len, fit.empty_slices)):
+        checks.append(
+            (
+                False,
+                f"{empty:,} labels have no usable cell. Their rates are only the mean of the others.",
+            )
+        )
+    if not fit.exact:
+        checks.append(
+            (
+                False,
+                "The zeros were too many to visit one by one, so the share of false ones may be understated.",
+            )
+        )
+    return checks
+
+
+def _round(number: float) -> int:
+    return round(float(f"{number:.2g}"))
