@@ -8,6 +8,15 @@ plan = Plan(workflow)
 report: "workflow/report/study.rst"
 
 
+# These run beside Snakemake. The fit rule brings its own cluster.
+localrules:
+    generate,
+    fit,
+    gather,
+    report,
+    check,
+
+
 onstart:
     plan.start()
 

@@ -101,6 +101,8 @@ def test_exposure_scales_the_rates(problem):
     result = ztpdist.fit(xr.DataArray(counts, dims=list("abc")), 3, "zip", exposure=effort, prior=1)
     assert problem.relative_error(result) < 0.1
     assert result.total == pytest.approx(counts.sum() / 0.6, rel=0.05)
+    gappy = ztpdist.fit([[np.nan, 50], [50, 50]], 1, "poisson", exposure=1000)
+    assert gappy.completed()[0, 0] == pytest.approx(50, rel=0.01)
 
 
 def test_the_five_states_are_kept_apart(problem):

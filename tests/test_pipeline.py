@@ -61,7 +61,9 @@ def test_a_cell_is_the_fit_that_a_user_would_make(finished):
         (problem.counts > 0).sum(),
     ]
     own = ztpdist.fit(problem.counts, 2, "oracle", mask=problem.mask, reference=problem.factors)
-    assert cells.true_objective.sel(method="oracle") == pytest.approx(own.reference_objective)
+    assert cells.true_objective.sel(method="oracle").item() == pytest.approx(
+        own.reference_objective
+    )
     (path,) = finished.output.glob("tensors/uniform-14x14x14-r2-b1-*")
     assert np.array_equal(zarr.open_array(path / "counts")[:], problem.true_counts)
     assert np.array_equal(zarr.open_array(path / "rates")[:], problem.rates())
@@ -107,6 +109,13 @@ def test_a_cell_that_raises_is_reported_and_tried_again(study):
     assert study.results("a").status.values.ravel().tolist() == ["failed", "converged"]
     assert "1 failed</span>" in (study.output / "report.html").read_text()
     assert "1 failed" in study.cli("status", "study.yaml").stdout
+
+
+def test_lost_records_are_fitted_again(finished, study):
+    shutil.copytree(finished.output, study.output)
+    study.write(replicates=2, experiments={"small": SMALL, "shaped": SHAPED})
+    (study.output / "cells.sqlite").unlink()
+    assert "32 done" in study.run()
 
 
 def test_other_peoples_files_are_left_alone(finished, study):

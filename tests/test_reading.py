@@ -42,6 +42,7 @@ VARIANTS = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "header twice": CLEAN + "site,taxon,n\n",
     "total": CLEAN + "Total,,1209\n",
+    "subtotals": CLEAN + "Côte,Total,1205\nAlto,Total,4\nSource: us\n",
 }
 
 
@@ -127,6 +128,7 @@ def test_dates_are_binned_as_pandas_bins_them(tmp_path, form, unit, period):
         (CLEAN.replace(",", ";").replace("1200", "1.200"), "row 3.*--decimal"),
         ("site,taxon,n\n01/02/2020,a,1\n", "row 2.*--date-order"),
         ("site,taxon,n\n13/02/2020,a,1\n02/13/2020,a,1\n", "not a date like the others"),
+        ('site\ttaxon\tn\na\t"\t1\nb\tc\t2\nb\t"\t3\n', "row 2.*quote runs over"),
         ("site,taxon,n\n", "no row"),
         ("", "empty"),
     ],
@@ -206,3 +208,15 @@ def test_the_index_base_is_never_guessed(tmp_path):
 def test_published_files(shared_data, name, options, shape, nonzeros):
     counts = read_counts(shared_data / name, **options)
     assert (counts.shape, counts.nonzeros) == (shape, nonzeros)
+
+
+def test_likely_mistakes_are_noted_or_refused(tmp_path):
+    assert "--count n" in read(tmp_path, CLEAN, "site,taxon").notes[0]
+    assert "totalling 4" in read(tmp_path, CLEAN + "Alto,c,\n", "site,taxon", "n").notes[0]
+    assert read(tmp_path, "doc,word,n\na,total,2\na,the,9\n", "doc,word", "n").total == 11
+    with pytest.raises(ValueError, match="'year' would be read as counts"):
+        read(tmp_path, "s,year,p\na,2020,3\n", "s")
+    with pytest.raises(ValueError, match="--date-order"):
+        read(tmp_path, "d,s\n21-01-15,a\n22-03-05,a\n", "d:day,s")
+    with pytest.raises(ValueError, match="which week"):
+        read(tmp_path, "d,s\n2020-01,a\n2020-02,a\n", "d:week,s")

@@ -107,7 +107,7 @@ from ztpdist.study import measure
 
 def dask_setup(worker):
     sound = measure._measure
-    measure._measure = lambda cell, *rest: os._exit(1) if cell.replicate == 2 else sound(cell, *rest)
+    measure._measure = lambda cell, *rest: os._exit(1) if cell[1] == 2 else sound(cell, *rest)
 """
 
 

@@ -62,6 +62,7 @@ def _fit(args: argparse.Namespace) -> None:
     top, counts = check_whole("--top", args.top, 1), _read(args)
     print(describe(counts), end="\n\n", flush=True)
     options = {"seed": args.seed, "threads": args.cores, "false_share": args.false_share}
+    options["infer_structural"] = not args.no_structural
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
     save_fit(result, args.out, args.overwrite, top, title=Path(args.file).name)
     verdict = judge(result)
@@ -143,6 +144,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("--false-share", type=float, help="the share of cells lost, if it is known")
     fit.add_argument("--top", type=int, default=1000, help="suspect zeros to list (default: 1000)")
+    fit.add_argument(
+        "--no-structural", action="store_true", help="treat long runs of zeros as outages"
+    )
     fit.add_argument("--seed", type=int, default=0)
     fit.add_argument("--cores", type=int, help="default: all")
 

@@ -1,4 +1,4 @@
-"""The two sides of Snakemake: what the Snakefile asks of the package, and running it from Python."""
+"""What the Snakefile asks of the package, and running Snakemake from Python."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from ztpdist.model.checks import check_whole
 from ztpdist.solve.placement import available_cores
 from ztpdist.study.cells import Study
 from ztpdist.study.output import Output
-from ztpdist.study.progress import describe_plan
+from ztpdist.study.progress import Progress, describe_plan
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,8 +42,10 @@ class Plan:
             self.output = Output(study.output)
             self.experiments = [sweep.name for sweep in study.sweeps]
             self.output.check_ownership(self.experiments)
-            self._version = f"{study.digest}-{self.output.failed_runs}"
-            if workflow.dryrun:
+            self._version = study.digest
+            if Path(self.marker("fit")).exists() and Progress.read(study).unfinished:
+                self._version += f"-{uuid.uuid4().hex[:8]}"  # Cells failed, or were lost: redo.
+            if workflow.output_settings.dryrun:
                 print(describe_plan(study), file=sys.stderr)
         self.generators = sorted({setting.generator for setting in study.simulated})
 

@@ -63,8 +63,6 @@ def fit(study: Study, cores: int) -> None:
             _log.info("Dispatch took %.2f s, for %.2f s of fitting.", elapsed, spent)
         progress = Progress.read(study)
     _log.info("After: %s.", progress.tally())
-    if progress.failed:
-        output.note_failed_run()
 
 
 def gather(study: Study, cores: int) -> None:

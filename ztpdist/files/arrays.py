@@ -66,7 +66,9 @@ def _zarr(path: Path, name: str | None) -> Any:
     with warnings.catch_warnings(action="ignore"):
         array = _choose({key: a for key, a in node.arrays() if a.ndim > 1}, name)
     if "_ARRAY_DIMENSIONS" in array.attrs or getattr(array.metadata, "dimension_names", None):
-        return xr.open_zarr(path, consolidated=False)[array.basename]
+        # xarray takes the fill value for unknown, and Zarr's default one is 0.
+        masked = bool(array.fill_value != 0)
+        return xr.open_zarr(path, consolidated=False, mask_and_scale=masked)[array.basename]
     return array
 
 

@@ -13,11 +13,12 @@ from ztpdist.files import dates
 from ztpdist.model.checks import check_choice
 
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"}
-_WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0{1,2})?")
-_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
+_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?")  # 250.10 is a code, and stays text.
 _NUMBERS = {
     mark: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}([{group} '’]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|[+-]?inf"
+        rf"[+-]?(([1-9]\d{{0,2}}([{group} '’]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"(e[+-]?\d+)?|[+-]?inf"
     )
     for mark, group in (".,", ",.")
 }
@@ -43,6 +44,12 @@ def labels(
     used[codes] = True
     named = np.flatnonzero(used & np.array([bool(text) for text in texts]))
     found = [texts[at] for at in named]
+    if torn := next((text for text in found if re.search(r"[\t;,].*\n|\n.*[\t;,]", text)), None):
+        row = column.index[(codes == texts.index(torn)).argmax()]
+        raise ValueError(
+            f"row {row:,}, column {name!r}: a quote runs over several rows. "
+            "Put a label that holds a quote in quotes, and double the one inside."
+        )
     if all(map(_WHOLE.fullmatch, found)):
         values = np.array([int(re.split("[.,]", text)[0]) for text in found], np.int64)
     elif all(map(_DECIMAL.fullmatch, found)) and len({float(text) for text in found}) == len(
@@ -61,7 +68,9 @@ def labels(
     return lookup[codes], ordered
 
 
-def numbers(column: pd.Series, name: str, decimal: str | None, usual: str | None) -> np.ndarray:
+def numbers(
+    column: pd.Series, name: str, decimal: str | None, usual: str | None, strict: bool = True
+) -> np.ndarray:
     """NaN where a field is empty or says that it is missing."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
@@ -69,6 +78,8 @@ def numbers(column: pd.Series, name: str, decimal: str | None, usual: str | None
     texts = [re.sub(r"\s", " ", text.lower()).replace("−", "-") for text in texts]
     marks = [check_choice("decimal", decimal, _NUMBERS)] if decimal else list(_NUMBERS)
     readings = {mark: np.array([_number(text, mark) for text in texts]) for mark in marks}
+    if not strict:
+        return np.fmax(*readings.values()).clip(0)[codes]
     unreadable = {mark: (values == -np.inf)[codes] for mark, values in readings.items()}
     valid = [mark for mark in marks if not unreadable[mark].any()]
 
@@ -82,7 +93,8 @@ def numbers(column: pd.Series, name: str, decimal: str | None, usual: str | None
         differ = (np.nan_to_num(readings["."]) != np.nan_to_num(readings[","]))[codes]
         if differ.any():
             raise ValueError(
-                f"{at_first(differ)} could have a decimal mark or a thousands mark. Give --decimal . or --decimal ,"
+                f"{at_first(differ)} could have a decimal mark or a "
+                "thousands mark. Give --decimal . or --decimal ,"
             )
     return readings[usual if usual in valid else valid[0]][codes]
 

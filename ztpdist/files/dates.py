@@ -15,7 +15,8 @@ _TIME = r"(?:[T ,]+(?P<time>\d{1,2}:\d\d.*))?"
 _NUMERIC = re.compile(rf"(?P<a>\d{{1,4}})[-/.] ?(?P<b>\d{{1,2}})[-/.] ?(?P<c>\d{{1,4}})\.?{_TIME}")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WORDED = re.compile(
-    rf"(?:[a-z]+,? )?(?:\d{{1,2}}[a-z.]*[- ]{_MONTH}|{_MONTH} \d{{1,2}}[a-z]*),?[- ]\d{{2,4}}{_TIME}",
+    rf"(?:[a-z]+,? )?(?:\d{{1,2}}[a-z.]*[- ]{_MONTH}|{_MONTH} \d{{1,2}}[a-z]*)"
+    rf",?[- ]\d{{2,4}}{_TIME}",
     re.IGNORECASE,
 )
 _ORDERS = {"dmy": "cba", "mdy": "cab", "ymd": "abc"}  # Which fields are the year, month and day.
@@ -59,6 +60,16 @@ def binned(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's bin, or -1, and the start of every bin from the first to the last."""
     times = parse(column, name, order).to_numpy()
+    coarser = {"year": None, "month": r"\d{4}"}.get(unit, r"\d{4}(-\d\d)?")
+    if (
+        coarser
+        and (short := column.head(1000).astype("string").str.fullmatch(coarser).fillna(False)).any()
+    ):
+        row = short.idxmax()
+        raise ValueError(
+            f"row {row:,}, column {name!r}: {column[row]!r} does "
+            f"not say which {unit}. Use it unbinned."
+        )
     shift = _MONDAY * (unit == "week")
     bins = (times + shift).astype(f"datetime64[{_UNITS[unit]}]")
     known = ~np.isnat(bins)
@@ -76,6 +87,8 @@ def _spelled(texts: pd.Series, name: str, order: str | None) -> pd.Series:
     worded = texts[texts.str.fullmatch(_WORDED.pattern, case=False)]
     from_words = pd.to_datetime(worded, format="mixed", errors="coerce")
     orders = [check_choice("date order", order, _ORDERS)] if order else ["dmy", "mdy"]
+    if not order and texts.str.match(r"\d\d-\d\d-\d\d\b").all():
+        orders.append("ymd")
     readings = [_in_order(fields, one).fillna(from_words) for one in orders]
     valid = [reading for reading in readings if reading.notna().all()]
     if not valid:
@@ -83,10 +96,10 @@ def _spelled(texts: pd.Series, name: str, order: str | None) -> pd.Series:
         raise ValueError(
             f"row {row:,}, column {name!r}: {texts[row]!r} is not a date like the others."
         )
-    if len(valid) == 2 and (differ := valid[0] != valid[1]).any():
+    if (differ := valid[0] != valid[-1]).any():
         raise ValueError(
-            f"row {differ.idxmax():,}, column {name!r}: {texts[differ.idxmax()]!r} could be day "
-            "first or month first. Give --date-order dmy or --date-order mdy."
+            f"row {differ.idxmax():,}, column {name!r}: {texts[differ.idxmax()]!r} could be "
+            "read in more than one order. Give --date-order dmy, mdy or ymd."
         )
     return valid[0]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -54,7 +55,7 @@ def read_counts(
     options = TableOptions(names, count, wide, exposure, absent, date_order, decimal)
     if is_instance(source, "pandas.DataFrame"):
         return counts_from_table(sheets.from_frame(source, options.columns), options)
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     try:
         if not path.exists():
             raise ValueError("there is no such file.")

@@ -73,7 +73,7 @@ def from_frame(frame: pd.DataFrame, wanted: list[str]) -> Sheet:
 def _parquet(path: Path) -> Sheet:
     from pyarrow import parquet
 
-    names = parquet.read_schema(path).names
+    names = [n for n in parquet.read_schema(path).names if not n.startswith("__index_level_")]
 
     def load(needed: Sequence[int]) -> pd.DataFrame:
         table = parquet.read_table(path, columns=[names[at] for at in needed])
@@ -87,11 +87,14 @@ def _workbook(path: Path, wanted: list[str], name: str | None) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
+        book = CalamineWorkbook.from_path(path)
         if name is not None and name not in book.sheet_names:
             raise ValueError(f"there is no sheet {name!r}. {suggest(name, book.sheet_names)}")
         titles = [name] if name else book.sheet_names
-        pages = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
+        pages = {
+            t: book.get_sheet_by_name(t, load_merged_cells=False).to_python(skip_empty_area=False)
+            for t in titles
+        }
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook: {error}.") from None
     found = {
@@ -158,7 +161,10 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
 
 def _ragged(row: int | None, separator: str) -> str:
     where = f"row {row:,}" if row else "a row"
-    return f"{where} has more fields than the header, or an open quote. Quote text that holds {separator!r}."
+    return (
+        f"{where} has more fields than the header, or an open "
+        f"quote. Quote text that holds {separator!r}."
+    )
 
 
 def _rows(lines: list[str], separator: str) -> list[list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from ztpdist.files.sheets import Sheet, split_unit
 from ztpdist.model.counts import Counts, Labels, cell_keys, first_bad_count, from_cells
 from ztpdist.model.states import with_exposure
 
+_COUNT_NAME = re.compile(r"(?i)n|counts?|cases|freq(uency)?|abundance|number|value")
+_NOT_COUNTS = re.compile(r"(?i)(.*[ _])?(year|month|week|day|date|id|index)")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -46,6 +49,10 @@ def counts_from_table(sheet: Sheet, options: TableOptions) -> Counts:
         present = ", ".join(filter(None, sheet.header[:60]))
         raise ValueError(
             f"say which columns label a cell, with --modes. The columns are {present}."
+        )
+    if options.wide and split_unit(options.wide)[1]:
+        raise ValueError(
+            "dates in column headers cannot be binned. Reshape the table to a long one."
         )
     if options.is_wide and options.count:
         raise ValueError("a wide table has its counts in all its other columns. Drop --count.")
@@ -88,11 +95,28 @@ def counts_from_table(sheet: Sheet, options: TableOptions) -> Counts:
 
     shape, labels = tuple(map(len, values)), Labels(tuple(modes), tuple(values))
     counts = from_cells(shape, coords, found, rest_is_zero=options.absent == "zero", labels=labels)
+    if not table and (
+        unused := [
+            name
+            for name in sheet.header
+            if _COUNT_NAME.fullmatch(name) and name not in map(sheet.header.__getitem__, at_modes)
+        ]
+    ):
+        notes.append(
+            f"Each row was read as one event. If {unused[0]} "
+            f"holds the counts, give --count {unused[0]}."
+        )
+    if spoiled := np.nansum(found) - counts.total:
+        notes.append(
+            f"Counts totalling {spoiled:,.0f} share a cell with an "
+            "empty count, which makes that cell unknown."
+        )
     if exposure is not None:
-        counts = _with_exposure(counts, coords, exposure, not table, notes)
+        counts = _with_exposure(counts, coords, exposure, found if table else None, notes)
     elif counts.rest_is_zero and (counts.values == 0).any() and counts.size > len(counts.values):
         notes.append(
-            f"The table lists some zeros, yet {counts.size - len(counts.values):,} cells have no row "
+            "The table lists some zeros, yet "
+            f"{counts.size - len(counts.values):,} cells have no row "
             "and are read as zeros. If those were never observed, give --absent unknown."
         )
     return replace(counts, notes=tuple(notes), rows_left_out=left_out)
@@ -123,24 +147,55 @@ def _data_rows(
             if blank[unlabelled][~empty].any()
         ]
         notes.append(
-            f"{left_out:,} rows have a blank {' or '.join(names)} and were left out, from row {row:,}."
+            f"{left_out:,} rows have a blank {' or '.join(names)} "
+            f"and were left out, from row {row:,}."
         )
 
     repeats = says(at_modes[0], header[at_modes[0]].casefold())
     for at in frame.columns if repeats.any() else ():
         repeats = repeats & says(at, header[at].casefold())
     keep = ~(unlabelled | repeats)
-    last = np.flatnonzero(keep)[-1:]
-    if (
-        len(last)
-        and len(frame.columns) > len(at_modes)
-        and says(at_modes[0], *_TOTALS, rows=frame.iloc[last])[0]
-    ):
-        notes.append(f"Row {frame.index[last[0]]:,} is a total, and was left out.")
-        keep[last], left_out = False, left_out + 1
+    others = [at for at in frame.columns if at not in at_modes]
+    if others:
+        # A footer: the last rows, with nothing beyond their first label.
+        while (
+            keep.any()
+            and len(at_modes) == 1
+            and _is_footer(frame, last := np.flatnonzero(keep)[-1], at_modes[0], others)
+        ):
+            notes.append(
+                f"Row {frame.index[last]:,} holds no counts, and was left out as a footnote."
+            )
+            keep[last], left_out = False, left_out + 1
+        for at in at_modes:
+            if (totals := keep & says(at, *_TOTALS)).any() and _sums_the_rest(
+                frame, totals, keep, others
+            ):
+                notes.append(
+                    f"{totals.sum():,} rows are totals of {header[at]}, and were left out."
+                )
+                keep, left_out = keep & ~totals, left_out + int(totals.sum())
     if not keep.any():
         raise ValueError("no row has a label for every mode.")
     return frame if keep.all() else frame[keep], left_out
+
+
+def _is_footer(frame: pd.DataFrame, row: int, label: int, others: list[int]) -> bool:
+    text, *rest = (
+        columns.distinct(frame[at].iloc[[row]].astype(object))[1][0] for at in (label, *others)
+    )
+    return not any(rest) and bool(re.match(r"(?i)(source|note|generated|exported)s?\b|[#*©]", text))
+
+
+def _sums_the_rest(
+    frame: pd.DataFrame, totals: np.ndarray, keep: np.ndarray, others: list[int]
+) -> bool:
+    """A word count has a word "total" too. A real total is at least as large as any other row."""
+    for at in others:
+        values = np.nan_to_num(columns.numbers(frame[at][keep], "", None, ".", strict=False))
+        if values[totals[keep]].sum() >= values[~totals[keep]].max(initial=0) > 0:
+            return True
+    return False
 
 
 def _checked(values: np.ndarray, frame: pd.DataFrame, name: str) -> np.ndarray:
@@ -152,7 +207,8 @@ def _checked(values: np.ndarray, frame: pd.DataFrame, name: str) -> np.ndarray:
             else "Leave an unknown count empty."
         )
         raise ValueError(
-            f"row {frame.index[at]:,}, column {name!r}: the count {values[at]:g} is {fault}. {advice}"
+            f"row {frame.index[at]:,}, column {name!r}: the "
+            f"count {values[at]:g} is {fault}. {advice}"
         )
     return values
 
@@ -162,6 +218,11 @@ def _count_columns(table: dict[int, np.ndarray], header: list[str], notes: list[
     for at, values in table.items():
         if header[at].casefold() in _TOTALS:
             notes.append(f"The column {header[at]!r} is a total, and was left out.")
+        elif _NOT_COUNTS.fullmatch(header[at]):
+            raise ValueError(
+                f"the column {header[at]!r} would be read as "
+                "counts. Add it to --modes, with --wide."
+            )
         elif header[at]:
             kept.append(at)
         elif not np.isnan(values).all():
@@ -175,15 +236,25 @@ def _count_columns(table: dict[int, np.ndarray], header: list[str], notes: list[
 
 
 def _with_exposure(
-    counts: Counts, coords: np.ndarray, exposure: np.ndarray, events: bool, notes: list[str]
+    counts: Counts,
+    coords: np.ndarray,
+    exposure: np.ndarray,
+    found: np.ndarray | None,
+    notes: list[str],
 ) -> Counts:
     """The rows of a long table add their exposures. Those of an event log repeat their cell's."""
     if np.any(exposure < 0):
         raise ValueError(f"the exposure {exposure[exposure < 0][0]:g} is negative.")
     cell = counts.locate(coords)
-    own = np.bincount(cell, exposure) / (np.bincount(cell) if events else 1)
+    own = np.bincount(cell, exposure) / (np.bincount(cell) if found is None else 1)
     absent = counts.size - len(own) if counts.rest_is_zero else 0
-    if absent and not (counts.values == 0).any():
+    events, lists_zeros = found is None, found is not None and (found == 0).any()
+    if absent and not lists_zeros:
+        if not events and len(cell) > len(own):
+            raise ValueError(
+                "rows that share a cell add their exposures, but rows with no count seem to be "
+                "left out, and their exposure with them. Add those rows with a count of 0."
+            )
         # Nothing but the absent rows can be the zeros, so they need an exposure too.
         everywhere = counts.with_rest_listed() if not np.isnan(counts.values).any() else None
         if (
@@ -203,7 +274,7 @@ def _with_exposure(
 
 
 def _shared_exposure(counts: Counts, own: np.ndarray, coords: np.ndarray) -> np.ndarray | None:
-    """The exposure at `coords`, if fewer than all the modes settle it, as a year does a population."""
+    """The exposure at `coords`, if some of the modes settle it, as a town does a population."""
     order = len(counts.shape)
     for modes in (
         list(c) for k in range(1, order) for c in itertools.combinations(range(order), k)

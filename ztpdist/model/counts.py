@@ -45,10 +45,13 @@ class Labels:
         if not known.is_unique:
             raise ValueError(f"The labels of {mode} repeat, so give indices instead.")
         found = known.get_indexer(flat.tolist() if flat.dtype.kind == "U" else flat)
+        if (found < 0).any() and known.dtype.kind in "iuf":
+            found = known.get_indexer(pd.to_numeric(flat, errors="coerce"))
         if (found < 0).any() and (texts := pd.Index(self.text(known.to_numpy()))).is_unique:
             found = np.where(found < 0, texts.get_indexer(self.text(flat)), found)  # 7 for "7"
         if (found < 0).any():
-            raise ValueError(f"There is no {mode} labelled {flat[found.argmin()]}.")
+            missing, example = self.text(flat[[found.argmin()]]) + self.text(known.to_numpy()[:1])
+            raise ValueError(f"There is no {mode} labelled {missing}. The first is {example}.")
         return found.reshape(np.shape(wanted))
 
     def attach(self, array: np.ndarray, name: str) -> xr.DataArray:
@@ -235,7 +238,7 @@ def cell_keys(coords: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 def unravel(flat: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """`np.unravel_index` as one int32 array, at a fifth of its cost."""
     coords = np.empty((len(shape), len(flat)), np.int32)
-    rest = flat.astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
+    rest: np.ndarray = flat.astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
     for mode in range(len(shape) - 1, 0, -1):
         above = rest // int(shape[mode])
         coords[mode] = rest - above * int(shape[mode])

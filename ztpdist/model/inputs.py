@@ -209,7 +209,7 @@ def _numbers(data: Any) -> np.ndarray:
     if array.dtype.kind not in "buif":
         raise ValueError(f"Counts must be real numbers, not {array.dtype}. Use NaN for unknown.")
     if isinstance(array, np.ma.MaskedArray):
-        return array.astype(float).filled(np.nan)
+        return np.ma.filled(array.astype(float), np.nan)
     return np.asarray(array)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.model.counts import Counts, cell_set
+from ztpdist.model.checks import require_memory
+from ztpdist.model.counts import Counts, cell_set, unravel
 from ztpdist.model.inputs import cells_where, conform, restrict
 
 
@@ -23,9 +24,13 @@ def with_states(
         return conform(array, counts.shape, counts.labels, name, stretch=True)
 
     if exposure is not None:
-        counts = counts.with_rest_listed()
-        values = np.asarray(conformed(exposure, "exposure"))[tuple(counts.coords)]
-        counts = with_exposure(counts, values.astype(float))
+        array = conformed(
+            np.ma.filled(exposure.astype(float), np.nan) if np.ma.isMA(exposure) else exposure,
+            "exposure",
+        )
+        require_memory(60 * counts.size, f"An exposure for each cell of shape {counts.shape}")
+        counts = restrict(counts, unravel(np.arange(counts.size), counts.shape))
+        counts = with_exposure(counts, np.asarray(array, float).ravel())
     if trusted is not None:
         cells = cell_set(counts.shape, cells_where(conformed(trusted, "trusted"), "trusted"))
         counts = also_listing(counts, cells.coords)

@@ -19,7 +19,7 @@ def kappa(beta: float) -> float:
         raise ValueError(f"beta must be at least 0, not {beta}.")
     if beta < 1e-20:
         return 5 / beta if beta else math.inf
-    # Divided through by e^beta, the denominator is an incomplete gamma function, with no cancelling.
+    # Over e^beta, the denominator is an incomplete gamma function, in which nothing cancels.
     return float((beta - 4 * math.expm1(-beta)) / (2 * gammainc(2, beta)))
 
 

@@ -93,10 +93,20 @@ def _trends(means: pd.DataFrame, measure: str, along: str) -> list[pd.Series]:
     varied = {"cells": "shape"}.get(along, along)
     trends = []
     for _, rows in means.groupby([name for name in _SETTING if name != varied]):
-        shared = rows.pivot_table(measure, "fraction", along).dropna()
+        shared = _shared(rows.pivot_table(measure, "fraction", along))
         if shared.shape[1] > 1 and len(shared):
             trends.append(np.exp(np.log(shared).mean()))
-    return trends
+    # With next to no true zeros at either end, there is no gap to widen or close.
+    return [t for t in trends if measure != "gap" or max(t.iloc[0], t.iloc[-1]) > TIE**2]
+
+
+def _shared(table: pd.DataFrame) -> pd.DataFrame:
+    """The most columns that one fraction has, at the fractions that have them all."""
+    return (
+        table
+        if table.empty
+        else table.loc[:, table.loc[table.count(axis=1).idxmax()].notna()].dropna()
+    )
 
 
 def _falling(trends: list[pd.Series], name: str, along: str) -> Finding:
@@ -179,14 +189,15 @@ def _larger_is_better(means: pd.DataFrame) -> Finding:
 def _small_tensors_degrade(means: pd.DataFrame) -> Finding:
     rises = []
     for _, rows in means.groupby([name for name in _SETTING if name != "shape"]):
-        shared = rows.pivot_table("ztp", "fraction", ["large", "cells"]).dropna()
+        shared = _shared(rows.pivot_table("ztp", "fraction", ["large", "cells"]))
         if len(shared) > 1 and shared.columns.get_level_values("large").nunique() == 2:
             rises.append((shared.iloc[0] - shared.iloc[-1]).droplevel("large"))
     return _falling(rises, "The rise from the largest fraction to the smallest", "cells")
 
 
 @_claim(
-    "With tiny rates (beta ≤ 0.01, alpha ≤ 1), ZTP degrades: here, to over twice the Oracle's error.",
+    "With tiny rates (beta ≤ 0.01, alpha ≤ 1), ZTP degrades: "
+    "here, to over twice the Oracle's error.",
     "ZTP and the Oracle at such rates",
 )
 def _tiny_rates_degrade(means: pd.DataFrame) -> Finding:

@@ -64,13 +64,33 @@ def _components(fit: Fit, labels: Labels) -> Figure:
     shown, order = min(fit.rank, _COMPONENTS_SHOWN), len(fit.shape)
     figure = Figure(figsize=(min(3.4 * order + 0.6, 14), 0.3 + 1.65 * shown))
     grid = figure.subplots(shown, order, squeeze=False)
-    for r, row in enumerate(grid):
-        for axes, factor, values in zip(row, fit.factors, labels.values, strict=True):
-            _profile(axes, 100 * factor[:, r], values)
-        row[0].set_ylabel(f"{r + 1}: {fit.weights[r] / fit.weights.sum():.0%}", weight="bold")
+    masses = [_masses(fit, r) for r in range(fit.rank)]
+    totals = np.array([mass[0].sum() for mass in masses])
+    for r, row in zip(np.argsort(-totals, kind="stable"), grid, strict=False):
+        for axes, mass, values, empty in zip(
+            row, masses[r], labels.values, fit.empty_slices, strict=True
+        ):
+            _profile(
+                axes, np.delete(100 * mass / (totals[r] or 1), empty), np.delete(values, empty)
+            )
+        row[0].set_ylabel(f"{r + 1}: {totals[r] / totals.sum():.0%}", weight="bold")
     for axes, mode in zip(grid[0], labels.modes, strict=True):
         axes.set_title(mode, weight="bold")
     return figure
+
+
+def _masses(fit: Fit, r: int) -> list[np.ndarray]:
+    """One component's rates summed for each label, without the impossible cells."""
+    masses = [fit.weights[r] * factor[:, r] for factor in fit.factors]
+    if fit.structural is None:
+        return masses
+    cells = fit.structural.coords
+    rates = fit.weights[r] * np.prod(
+        [f[at, r] for f, at in zip(fit.factors, cells, strict=True)], axis=0
+    )
+    return [
+        (m - np.bincount(at, rates, len(m))).clip(0) for m, at in zip(masses, cells, strict=True)
+    ]
 
 
 def _profile(axes: Any, shares: np.ndarray, values: np.ndarray) -> None:
@@ -113,6 +133,7 @@ def _rank_choice(fit: Fit) -> Figure:
         if best.score.max() > 30 * max(best.standard_error.median(), 1):
             axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(-best.score.min(), 10))))
             axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+            axes.set_ylim(min(1.5 * best.score.min(), -3), 2 * best.score.max())
         axes.grid(axis="y")
     figure.axes[0].set_ylabel("Held-out loss above the chosen model's")
     figure.axes[0].legend()

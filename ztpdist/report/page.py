@@ -1,4 +1,4 @@
-"""What all pages share: the templates, and figures that are embedded so that a page stands alone."""
+"""What all pages share: the templates, and figures embedded so that a page stands alone."""
 
 from __future__ import annotations
 

@@ -166,9 +166,7 @@ def truth_figure(setting: Setting, truth: CPModel) -> Figure:
         (left, truth.stack(), "Entries of the factors"),
         (right, rates, title),
     ):
-        counts, edges = np.histogram(
-            values.astype(np.float32), 1 if np.ptp(values) < 1e-4 * values.max() else 40
-        )
+        counts, edges = np.histogram(values, 40, (0.999 * values.min(), 1.001 * values.max()))
         axes.stairs(counts, edges, fill=True, color="#0072B2")
         axes.set(title=name, xlabel="Value", ylabel="Number")
     return figure

@@ -43,7 +43,10 @@ def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
         ]
         for point in range(min(points, MOST_ROWS))
     ]
-    note = "Mean relative error ± its standard deviation over replicates. Unconverged fits are in the mean."
+    note = (
+        "Mean relative error ± its standard deviation over "
+        "replicates. Unconverged fits are in the mean."
+    )
     if "generator" not in summary:
         note += " Errors are against the real counts in the cells that were set to zero."
         note += " The total is the sum of the fitted rates over the real one, and should be near 1."
@@ -116,8 +119,10 @@ def _matrix_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
     ]
     header = ["Setting", f"Slope in {x}", "Slope of rate (3)", "Least bound (5)", "M feasible"]
     note = (
-        "McRae and Davenport's bound (5) applies wherever M is feasible. Slopes are of log relative "
-        "error. Minimax bounds are for the worst M of a class, so one M's error may lie below them: "
+        "McRae and Davenport's bound (5) applies wherever M "
+        "is feasible. Slopes are of log relative "
+        "error. Minimax bounds are for the worst M of a "
+        "class, so one M's error may lie below them: "
         "Theorem 2 (block_variance) holds with a probability under 1/2, and Theorem 3 "
         "(block_missing) bounds the expected squared error, of which the root is drawn."
     )

@@ -1,4 +1,4 @@
-"""An experiment's dataset reduced over replicates: the table that figures and claims are made of."""
+"""An experiment's dataset reduced over replicates: what figures and claims are made of."""
 
 from __future__ import annotations
 

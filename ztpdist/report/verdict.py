@@ -51,28 +51,38 @@ def judge(fit: Fit) -> Verdict:
         headline = "There are no zeros in these counts, so none is false."
     elif share > 1e-4:
         headline = f"About {_round(false):,} of the {counts.zeros:,} zeros look false."
-        hiding = min(counts.nonzeros * share / (1 - share), false)
-        details.append(
-            f"That is a loss of {share:.1%} of the cells. About {_round(hiding):,} of them would have "
-            f"had a positive count, and the real total is about {_round(fit.total):,}, where "
-            f"{counts.total:,.0f} was counted."
-        )
-    elif (
-        len({trial["method"] for trial in fit.trials}) > 1
-        or "false_share" in fit.parameters
-        or fit.threshold
+        details.append(f"That is a loss of {share:.1%} of the cells. {_losses(fit)}")
+    elif fit.threshold or any(
+        m.startswith("zi") for m in (fit.method, *(t["method"] for t in fit.trials))
     ):
         headline = f"There is no clear sign that any of the {counts.zeros:,} zeros is false."
-        details.append(
-            "A model that takes them all as true predicts the counts as well as any tried."
-        )
     else:
-        headline = f"The method {fit.method} takes all {counts.zeros:,} zeros as true."
+        headline = f"This fit was told to take all {counts.zeros:,} zeros as true."
+    checks += _checks(fit)
     if impossible:
-        details.append(
-            f"{impossible:,} zeros look structural: no count is possible there, so they are true."
+        checks.append(
+            (
+                False,
+                f"{impossible:,} zeros fill whole runs, along one "
+                "mode, that chance does not explain. "
+                "They are taken as impossible, with a rate of 0, but an outage looks the same. "
+                "If they are outages, give --no-structural.",
+            )
         )
-    return Verdict(headline, details, checks + _checks(fit))
+    return Verdict(headline, details, checks)
+
+
+def _losses(fit: Fit) -> str:
+    suspects = fit.cells_to_inspect(100_000)
+    suspects = suspects.take(zeros.is_suspect(suspects))
+    expected = fit.expected(suspects)
+    lost = zeros.chance_lost(expected, fit.spread, fit.false_share)
+    hiding = lost @ (1 - zeros.chance_of_zero(expected, fit.spread))
+    return (
+        f"{'About' if fit.exact else 'At least'} {_round(hiding):,} of them hide a positive count, "
+        f"and together they hide {'about' if fit.exact else 'at least'} "
+        f"{_round(lost @ expected):,}."
+    )
 
 
 def _checks(fit: Fit) -> list[tuple[bool, str]]:
@@ -88,7 +98,8 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
         checks = [
             (
                 False,
-                f"Only {text}. False zeros cannot be told from true ones here, so any share of them rests on the model's form.",
+                f"Only {text}. False zeros cannot be told from true ones here, "
+                "so any share of them rests on the model's form.",
             )
         ]
     if not fit.threshold:
@@ -103,7 +114,8 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
         checks.append(
             (
                 False,
-                f"The method {fit.method} never looks at the zeros, so its rates there are unchecked. The default method does.",
+                f"The method {fit.method} never looks at the zeros, so its "
+                "rates there are unchecked. The default method does.",
             )
         )
     if fit.stability is not None and fit.rank > 1:
@@ -124,14 +136,27 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
         checks.append(
             (
                 False,
-                f"{empty:,} labels have no usable cell. Their rates are only the mean of the others.",
+                f"{empty:,} labels have no usable cell. Their "
+                "rates are only the mean of the others.",
+            )
+        )
+    totals = [
+        np.bincount(i, positive.values, n) for i, n in zip(positive.coords, fit.shape, strict=True)
+    ]
+    if blank := sum(int((total == 0).sum()) for total in totals) - empty:
+        checks.append(
+            (
+                False,
+                f"{blank:,} labels have only zeros. Nothing tells whether "
+                "those are false, and their rates come out low.",
             )
         )
     if not fit.exact:
         checks.append(
             (
                 False,
-                "The zeros were too many to visit one by one, so the share of false ones may be understated.",
+                "The zeros were too many to visit one by one, so the "
+                "share of false ones may be understated.",
             )
         )
     return checks

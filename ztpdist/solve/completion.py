@@ -73,6 +73,8 @@ def complete_matrix(
     data = loaded(as_counts(counts, mask))
     if len(data.shape) != 2:
         raise ValueError(f"complete_matrix needs two modes, not shape {data.shape}. Use fit.")
+    if data.exposure is not None:
+        raise ValueError("complete_matrix takes no exposure. Use fit.")
     require_memory(8 * _WORKING_MATRICES * data.size, f"Completing a matrix of shape {data.shape}")
     check_whole("max_iterations", max_iterations, 1)
     observed = data.size - data.unknown
@@ -107,7 +109,7 @@ def complete_matrix(
 
 
 def _choose_delta(filled: np.ndarray, p: float, delta: Any, epsilon: float, C: float) -> float:
-    if isinstance(delta, Real) and 0 <= delta < math.inf:
+    if isinstance(delta, Real) and 0 <= float(delta) < math.inf:
         return float(delta)
     variances = p * filled + (1 - p) * filled**2  # Unbiased for each entry of Y - p M.
     if isinstance(delta, str) and delta == "theorem":

@@ -23,8 +23,7 @@ PullBack = Callable[[float, np.ndarray], tuple[float, np.ndarray]]
 
 class Coordinates(Protocol):
     start: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    box: tuple[np.ndarray, np.ndarray] | None
 
     def unpack(self, variables: np.ndarray) -> tuple[np.ndarray, PullBack]:
         """The stacked factors at these variables, and the way back."""
@@ -101,7 +100,8 @@ class NonNegative:
         )
         self._unit = unit / np.sqrt(curve.seen)
         low, high = box or (0, np.inf)
-        self.start, self.low, self.high = ((a / self._unit).ravel() for a in (stack, low, high))
+        self.start, *limits = ((a / self._unit).ravel() for a in (stack, low, high))
+        self.box: tuple[np.ndarray, np.ndarray] | None = (limits[0], limits[1])
 
     def unpack(self, variables: np.ndarray) -> tuple[np.ndarray, PullBack]:
         plain = variables.reshape(self._unit.shape) * self._unit
@@ -123,7 +123,7 @@ class LogWithPrior:
     penalty is zero for an even column, and does not change with a column's scale.
     """
 
-    _REACH = 10.0  # How far a logarithm may move in one round, so that no trial step overflows.
+    _REACH = 15.0  # How far a logarithm may move in one round, so that no trial step overflows.
 
     def __init__(
         self, stack: np.ndarray, survey: Survey, parameters: Mapping[str, float], strength: float
@@ -135,18 +135,20 @@ class LogWithPrior:
         prior = strength * np.maximum(stack / self._column_means(stack), 1)
         self._unit = 1 / np.sqrt(stack**2 * curve.diagonal * curve.seen + prior)
         self._centre = np.log(stack)
-        self.start, self.high = np.zeros(stack.size), (self._REACH / self._unit).ravel()
-        self.low = -self.high
+        self.start = np.zeros(stack.size)
+        self.box: tuple[np.ndarray, np.ndarray] | None = None  # SciPy is far faster without one.
 
     def unpack(self, variables: np.ndarray) -> tuple[np.ndarray, PullBack]:
-        logs = self._centre + variables.reshape(self._unit.shape) * self._unit
+        steps = variables.reshape(self._unit.shape) * self._unit
+        logs = self._centre + steps.clip(-self._REACH, self._REACH)
         stack = np.exp(logs)
         means = np.add.reduceat(stack, self._starts) / self._sizes[:, None]
 
         def pull_back(value: float, gradient: np.ndarray) -> tuple[float, np.ndarray]:
             penalty = self._strength * (self._sizes @ np.log(means).sum(axis=1) - logs.sum())
             by_stack = gradient + np.repeat(self._strength / means, self._sizes, axis=0)
-            return value + penalty, ((by_stack * stack - self._strength) * self._unit).ravel()
+            by_logs = (by_stack * stack - self._strength) * (np.abs(steps) < self._REACH)
+            return value + penalty, (by_logs * self._unit).ravel()
 
         return stack, pull_back
 
@@ -185,9 +187,10 @@ class ParameterCoordinates:
         """The parameters, and their derivatives by the variables."""
         if not len(variables):
             return (), variables
-        free = variables * self._unit
+        free = variables.clip(self.low, self.high) * self._unit
+        moves = (self.low <= variables) & (variables <= self.high) & (self.low < self.high)
         values = np.where(self._is_share, expit(free), np.exp(free))
-        return tuple(values.tolist()), values * (1 - values * self._is_share) * self._unit
+        return tuple(values.tolist()), values * (1 - values * self._is_share) * self._unit * moves
 
     def compensation(self, values: tuple[float, ...]) -> tuple[float, np.ndarray]:
         """What to multiply the factors by, and the derivative of its log by each parameter.
@@ -201,4 +204,4 @@ class ParameterCoordinates:
 
 def _others(by_mode: list[np.ndarray]) -> list[np.ndarray]:
     """For each mode, the product over all the other modes."""
-    return [math.prod(by_mode[:n] + by_mode[n + 1 :]) for n in range(len(by_mode))]  # type: ignore[type-var]
+    return [np.prod(by_mode[:n] + by_mode[n + 1 :], axis=0) for n in range(len(by_mode))]

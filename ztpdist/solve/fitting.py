@@ -31,7 +31,14 @@ METHODS = ("auto", "oracle", *LIKELIHOODS)
 MAX_THRESHOLD = 50
 
 _PAPERS = ("poisson", "oracle", "ztp")
-_AUTO = ("poisson", "zip", "bnb", "nb", "zinb", "zibnb")
+_AUTO = (
+    "poisson",
+    "zip",
+    "bnb",
+    "zibnb",
+    "nb",
+    "zinb",
+)  # Where scores are close, the earlier wins.
 _RESTARTS_AFTER_SEARCH = 3
 
 
@@ -100,6 +107,8 @@ def fit(
     data, impossible = as_counts(counts, mask), None
     if method == "oracle" and mask is None and not has_unknown_cells(data):
         raise ValueError("The oracle needs a mask of the cells to trust.")
+    if trusted is not None and any(kind.threshold for kind in likelihoods.values()):
+        raise ValueError(f"The method {method!r} leaves out every zero, so none can be trusted.")
     if not (exposure is None and trusted is None and structural is None):
         data, impossible = with_states(loaded(data), exposure, trusted, structural)
     start = None if init is None else given_start(init, data.shape, rank)
@@ -171,7 +180,7 @@ def _given_parameters(false_share: Any, dispersion: Any) -> dict[str, float]:
     given = {}
     for name, value, limit in (("false_share", false_share, 1), ("dispersion", dispersion, 1e6)):
         if value is not None:
-            if not (isinstance(value, Real) and 0 <= value < limit):
+            if not (isinstance(value, Real) and 0 <= float(value) < limit):
                 raise ValueError(f"{name} must be at least 0 and below {limit:g}, not {value!r}.")
             given[name] = float(value)
     return given
@@ -207,7 +216,7 @@ def _likelihoods(method: str, given: dict[str, float], threshold: Any) -> dict[s
 def _strength(prior: Any, method: str) -> float | None:
     if prior is None:
         return 0.0 if method in _PAPERS else None
-    if isinstance(prior, Real) and 0 <= prior < math.inf:
+    if isinstance(prior, Real) and 0 <= float(prior) < math.inf:
         return float(prior)
     if prior != "auto":
         raise ValueError(f"prior must be 'auto' or a number from 0 up, not {prior!r}.")

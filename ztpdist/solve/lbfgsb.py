@@ -118,14 +118,17 @@ class Problem:
             value, gradient = pull_back(value, gradient * scale)
             return value, np.concatenate([gradient, by * slopes])
 
-        low, high = np.append(factors.low, extra.low), np.append(factors.high, extra.high)
+        low: Any = -np.inf
+        high: Any = np.inf
+        if factors.box:
+            low, high = np.append(factors.box[0], extra.low), np.append(factors.box[1], extra.high)
         with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
             result = minimize(
                 evaluate,
                 np.concatenate([factors.start, extra.start]),
                 jac=True,
                 method="L-BFGS-B",
-                bounds=Bounds(low, high),
+                bounds=Bounds(low, high) if factors.box else None,
                 options={
                     "ftol": stopping.ftol,
                     "gtol": stopping.gtol,

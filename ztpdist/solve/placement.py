@@ -70,7 +70,7 @@ class Threads:
 
 
 class Cluster:
-    """Each worker builds and keeps a run of shards. Dask rebuilds those of a worker that is lost."""
+    """Each worker builds and keeps a run of shards. Dask rebuilds those of a lost worker."""
 
     def __init__(self, client: Any) -> None:
         self._client = client

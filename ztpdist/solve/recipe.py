@@ -17,7 +17,7 @@ from ztpdist.model.states import without
 from ztpdist.solve.lbfgsb import Problem, Solution
 from ztpdist.solve.objective import Objective
 from ztpdist.solve.placement import Placement, Threads
-from ztpdist.solve.selection import FOLDS, Candidate, Search, Trial
+from ztpdist.solve.selection import FOLDS, Candidate, Search, Trial, most_general
 from ztpdist.solve.starts import random_start, start_parameters
 from ztpdist.solve.stopping import Stopping
 from ztpdist.solve.structure import impossible_cells
@@ -60,7 +60,7 @@ class Recipe:
         return self.rank is None or self.strength is None or len(self.likelihoods) > 1
 
     def run(self, data: Counts | ChunkedCounts, structural: Counts | None) -> Outcome:
-        method, general = list(self.likelihoods.items())[-1]
+        general = self.likelihoods[method := most_general(self.likelihoods)]
         if structural is not None:
             data = without(loaded(data), structural)
         data = data.at_least(general.threshold)
@@ -78,7 +78,8 @@ class Recipe:
                 )
             objective, exact = usable.objective(), usable.exact
 
-        warm, scores = [], []
+        warm: list[np.ndarray] = []
+        scores: list[dict[str, Any]] = []
         if self.searches:
             chosen, scores = self._search(usable)
             candidate = chosen.candidate
@@ -145,7 +146,7 @@ class Recipe:
         return chosen, scores
 
     def _suspect_fibres(self, usable: Usable, likelihood: Likelihood) -> Counts | None:
-        """Empty fibres that a rank-one fit cannot explain. The search would spend its rank on them."""
+        """Empty fibres that rank one cannot explain. The search would spend its rank on them."""
         objective = usable.objective()
         start = random_start(objective.survey, 1, self.rng)
         pilot = Problem(objective, likelihood, 1.0, self.given).solve(

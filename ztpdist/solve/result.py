@@ -118,13 +118,18 @@ class Fit(Estimate):
     def false_zero_probability(self) -> Any:
         """For each zero, the probability that its count was lost. Other known cells have 0."""
         cells = self._data.with_rest_listed()
-        probability = replace(cells, values=self._lost(cells, self._expected(cells)))
+        probability = replace(cells, values=self._lost(cells, self.expected(cells)))
         return self._labelled(probability.to_numpy(), "false_zero_probability")
 
     def completed(self) -> Any:
-        """The counts, with each zero and each unknown cell replaced by its expected true count."""
+        """The counts, with each zero and each unknown cell replaced by its expected true count.
+
+        Where a cell has no exposure, that is for one unit of it, as in `interval`.
+        """
         cells, completed = self._data.with_rest_listed(), self._dense_rates()
-        expected = self._expected(cells)
+        if self._data.exposure is not None:
+            completed[tuple(self._data.coords)] *= self._data.exposure
+        expected = self.expected(cells)
         completed[tuple(cells.coords)] = cells.values + self._lost(cells, expected) * expected
         return self._labelled(completed, "completed")
 
@@ -147,7 +152,7 @@ class Fit(Estimate):
         import pandas as pd
 
         chosen = restrict(self._data, self._cells(cells, labels)[0].astype(np.int32))
-        expected = self._expected(chosen)
+        expected = self.expected(chosen)
         lost = np.where(np.isnan(chosen.values), np.nan, self._lost(chosen, expected))
         lower, upper = zeros.interval(expected, self.spread, level)
         results = {
@@ -172,7 +177,7 @@ class Fit(Estimate):
             raise ValueError(f"There are {self._data.zeros:,} zeros, too many to list. Give top.")
         cells = self.cells_to_inspect(top or 0)
         cells = cells.take(zeros.is_suspect(cells))
-        expected = self._expected(cells)
+        expected = self.expected(cells)
         order = np.argsort(-expected, kind="stable")[:top]  # The probability rises with this.
         return self.describe_cells(*cells.coords[:, order[expected[order] > 0]])
 
@@ -225,7 +230,8 @@ class Fit(Estimate):
             return 1.0
         return restrict(self.counts, coords).exposure
 
-    def _expected(self, cells: Counts) -> np.ndarray:
+    def expected(self, cells: Counts) -> np.ndarray:
+        """The mean true count of each listed cell, its exposure included."""
         return self._rates_at(cells.coords) * (1 if cells.exposure is None else cells.exposure)
 
     def _lost(self, cells: Counts, expected: np.ndarray) -> np.ndarray:

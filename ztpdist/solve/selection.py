@@ -17,7 +17,7 @@ import numpy as np
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.solve.lbfgsb import Problem, Solution
 from ztpdist.solve.placement import Threads
-from ztpdist.solve.starts import resized_start, random_start, start_parameters
+from ztpdist.solve.starts import random_start, resized_start, start_parameters
 from ztpdist.solve.stopping import Stopping
 from ztpdist.solve.usable import Usable
 
@@ -28,8 +28,8 @@ FOLDS = 5
 _FIRST_STRENGTH = 1.0
 _EXPLORING_STRENGTH, _EXPLORING = 0.3, Stopping(ftol=1e-7, max_iterations=30)
 _PATIENCE = 2
-_SQUARED_SLACK = 1.02
-_CELLS_FOR_ALL_FOLDS = 100_000
+_SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.05
+_POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
 _SEARCH_ITERATIONS = 150
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
 
@@ -48,6 +48,7 @@ class Trial:
     solutions: list[Solution]
     losses: np.ndarray
     squared_error: float
+    expected_total: float
 
     @property
     def score(self) -> float:
@@ -57,6 +58,10 @@ class Trial:
         """The standard error of the difference between two scores."""
         return float(np.std(self.losses - other.losses, dtype=float) * math.sqrt(len(self.losses)))
 
+    def predicts_as_well_as(self, other: Trial) -> bool:
+        same_total = abs(self.expected_total / other.expected_total - 1) < _TOTAL_SLACK
+        return same_total and self.squared_error <= _SQUARED_SLACK * other.squared_error
+
     def beats(self, other: Trial, errors: float) -> bool:
         return self.score + errors * (self.error_against(other) + 1) < other.score
 
@@ -64,7 +69,7 @@ class Trial:
 class Search:
     """A greedy search, in which each fit starts from its nearest neighbour's.
 
-    `likelihoods` run from the simplest to the most general, and `given` fixes parameters by name.
+    `likelihoods` are in order of preference, and `given` fixes parameters by name.
     """
 
     def __init__(
@@ -81,7 +86,11 @@ class Search:
         self.trials: dict[Candidate, Trial] = {}
         counts = usable.counts
         folds = _assign_folds(counts.values > 0, rng)
-        wanted = min(max(_CELLS_FOR_ALL_FOLDS // len(folds), 1), FOLDS)
+        # One fold is enough if it holds many positive counts, and all there is time for if large.
+        wanted = min(
+            _POSITIVES_FOR_ALL_FOLDS // counts.nonzeros, _CELLS_FOR_ALL_FOLDS // len(folds)
+        )
+        wanted = min(max(wanted, 1), FOLDS)
         self._training = [usable.objective(folds != fold) for fold in range(wanted)]
         self._held = [counts.take(folds == fold) for fold in range(wanted)]
         self._stopping = Stopping(
@@ -96,7 +105,7 @@ class Search:
         ranks = [r for r in RANKS if r <= highest] if rank is None else sorted({1, rank})
         tune = self._best_strength if strength is None else lambda trial: trial
 
-        method = list(self._likelihoods)[-1]
+        method = most_general(self._likelihoods)
         first = Candidate(method, 1, _FIRST_STRENGTH if strength is None else strength)
         best = latest = tune(self._try(first, None))
         failures = 0
@@ -118,8 +127,8 @@ class Search:
             best = merged
 
         rivals = [self._rival(method, best) for method in self._likelihoods]
-        # A heavy-tailed likelihood can score well while its rates are far off, and rates are the goal.
-        rivals = [t for t in rivals if t.squared_error <= _SQUARED_SLACK * best.squared_error]
+        # A heavy-tailed likelihood can score well while its rates, the real goal, are far off.
+        rivals = [trial for trial in rivals if trial.predicts_as_well_as(best)]
         winner = min(rivals, key=lambda trial: trial.score)
         # Where the data cannot tell, the simpler account of the zeros is the safer one.
         return tune(next(trial for trial in rivals if not winner.beats(trial, 1.5)))
@@ -130,7 +139,7 @@ class Search:
         return self._try(best.candidate._replace(method=method), best, again=True)
 
     def _cheapest_equivalent(self, trial: Trial) -> str:
-        """Once the extra variance has vanished, the likelihood without it is several times faster."""
+        """Once the extra variance has vanished, the likelihood without it is much faster."""
         method = trial.candidate.method
         fitted = [self._likelihoods[method].named(s.parameters) for s in trial.solutions]
         typical = self._training[0].survey.total / self._training[0].survey.positives
@@ -163,15 +172,17 @@ class Search:
             tasks = [
                 partial(self._fit_fold, candidate, neighbour, *pair) for pair in enumerate(seeds)
             ]
-            solutions, losses, squares = zip(*self._threads.run(tasks), strict=True)
-            trial = Trial(candidate, list(solutions), np.concatenate(losses), sum(squares))
+            solutions, losses, squares, totals = zip(*self._threads.run(tasks), strict=True)
+            trial = Trial(
+                candidate, list(solutions), np.concatenate(losses), sum(squares), sum(totals)
+            )
             if candidate not in self.trials or trial.score < self.trials[candidate].score:
                 self.trials[candidate] = trial
         return self.trials[candidate]
 
     def _fit_fold(
         self, candidate: Candidate, neighbour: Trial | None, fold: int, seed: int
-    ) -> tuple[Solution, np.ndarray, float]:
+    ) -> tuple[Solution, np.ndarray, float, float]:
         objective, likelihood = self._training[fold], self._likelihoods[candidate.method]
         rng = np.random.default_rng(seed)
         if neighbour is None:
@@ -189,8 +200,18 @@ class Search:
             loose = replace(problem, strength=min(candidate.strength, _EXPLORING_STRENGTH))
             stack, parameters, *_ = loose.solve(stack, parameters, _EXPLORING)
         solution = problem.solve(stack, parameters, self._stopping)
-        losses, squared_error = self._usable.score(self._held[fold], likelihood, solution)
-        return solution, losses.astype(np.float32), squared_error
+        losses, squared_error, total = self._usable.score(self._held[fold], likelihood, solution)
+        return solution, losses.astype(np.float32), squared_error, total
+
+
+def most_general(likelihoods: Mapping[str, Likelihood]) -> str:
+    """The one to search with: it can explain zeros as lost, and counts as bursts."""
+
+    def reach(name: str) -> list[bool]:
+        has = {spec.name for spec in likelihoods[name].parameters}
+        return [parameter in has for parameter in ("false_share", "burstiness", "dispersion")]
+
+    return max(likelihoods, key=reach)
 
 
 def _assign_folds(positive: Sequence[bool] | np.ndarray, rng: np.random.Generator) -> np.ndarray:

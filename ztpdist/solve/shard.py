@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Shard:
         return sum(array.nbytes for array in (*self._layout, *self._cells))
 
     def evaluate(self, point: Point) -> Partial:
-        dtype = point.factors.dtype.type
+        dtype: Any = point.factors.dtype.type
         if dtype not in self._cells_by_dtype:
             self._cells_by_dtype[dtype] = [a.astype(dtype, copy=False) for a in self._cells]
         gradient = np.zeros_like(point.factors)

@@ -14,6 +14,9 @@ _LEAST_EVIDENCE = 20.0
 
 _LEAST_POSTERIOR = 0.8
 
+_FEWEST_FIBRES = 10
+"""A few empty fibres are more likely outages, and are too few to make the rates run away."""
+
 
 def impossible_cells(counts: Counts, log_chance_of_zero: np.ndarray) -> Counts | None:
     """The cells of the empty fibres that chance does not explain.
@@ -32,6 +35,7 @@ def impossible_cells(counts: Counts, log_chance_of_zero: np.ndarray) -> Counts |
         empty = (np.bincount(keys, counts.values) == 0)[log_empty < 0]
         fibres = np.flatnonzero(log_empty < 0)[empty]
         impossible = _posteriors(log_empty[fibres], int((~empty).sum())) > _LEAST_POSTERIOR
+        impossible &= impossible.sum() >= _FEWEST_FIBRES
         corners = np.repeat(unravel(fibres[impossible], sizes), length, axis=1)
         found.append(np.insert(corners, mode, np.tile(np.arange(length), impossible.sum()), axis=0))
     if not any(cells.size for cells in found):

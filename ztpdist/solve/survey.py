@@ -21,7 +21,7 @@ _MOST_SHARDS = 1024
 class Survey:
     """Sums over the usable cells. The first three have an array of slices for each mode.
 
-    Cells and counts are whole numbers, so they do not depend on how the tensor was cut to survey it.
+    Cells and counts are whole numbers, so it does not matter how the tensor was cut to sum them.
     """
 
     used: list[np.ndarray]
@@ -60,7 +60,9 @@ class Survey:
 
         def joined(field: str) -> list[np.ndarray]:
             by_mode = enumerate(zip(*(getattr(slab, field) for slab in slabs), strict=True))
-            return [np.concatenate(parts) if n == mode else sum(parts) for n, parts in by_mode]
+            return [
+                np.concatenate(parts) if n == mode else np.sum(parts, 0) for n, parts in by_mode
+            ]
 
         distinct, inverse = np.unique(
             np.concatenate([slab.distinct_counts for slab in slabs]), return_inverse=True
@@ -108,6 +110,8 @@ class Survey:
         ends = np.cumsum(work)
         target = max(_SHARD_CELLS, _SHARD_CELLS_PER_INDEX * sum(self.shape))
         count = min(2 ** round(math.log2(max(ends[-1] / target, 1))), _MOST_SHARDS)
+        if ends[-1] > target / 6:  # Worth a second thread.
+            count = max(count, 2)
         cuts = np.searchsorted(ends - work / 2, np.arange(1, count) * (ends[-1] / count))
         return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(work)})))
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,8 +65,8 @@ class Usable:
 
     def score(
         self, held: Counts, likelihood: Likelihood, solution: Solution
-    ) -> tuple[np.ndarray, float]:
-        """-log P for each held-out cell, and the squared error of their expected counts.
+    ) -> tuple[np.ndarray, float, float]:
+        """-log P for each held-out cell, and the squared error and sum of the expected counts.
 
         The unvisited zeros' share of the loss is spread over the cells.
         """
@@ -77,7 +78,7 @@ class Usable:
             rest = self.unvisited(solution.stack, likelihood, solution.parameters, np.float64)
             losses += rest.value / len(self.counts.values)
         kept = 1 - likelihood.named(solution.parameters).get("false_share", 0)
-        return losses, float(np.square(kept * rates - held.values).sum())
+        return losses, float(np.square(kept * rates - held.values).sum()), kept * float(rates.sum())
 
     def unvisited(
         self, stack: np.ndarray, likelihood: Likelihood, parameters: Sequence[float], dtype: type
@@ -110,8 +111,8 @@ class _WithUnvisited(Objective):
         parameters: Sequence[float] = (),
         dtype: type = np.float64,
     ) -> Evaluation:
-        visited = super().__call__(stack, likelihood, parameters, dtype)
-        rest = self._usable.unvisited(stack, likelihood, parameters, dtype)
+        visited: Any = super().__call__(stack, likelihood, parameters, dtype)
+        rest: Any = self._usable.unvisited(stack, likelihood, parameters, dtype)
         return Evaluation._make(a + self._share * b for a, b in zip(visited, rest, strict=True))
 
 

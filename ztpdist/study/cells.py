@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -83,7 +84,7 @@ class Sweep:
 class Study:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.output = Path(config.output).expanduser()
+        self.output = Path(os.path.expanduser(config.output))
         axes = {name: _axes(config, given) for name, given in config.experiments.items()}
         repeats = {
             n: given.replicates or config.replicates for n, given in config.experiments.items()
@@ -181,7 +182,7 @@ def _groups(axes: dict[str, tuple[Any, ...]], config: Config, given: Experiment)
 
 def _check_pairing(group: Group) -> None:
     setting, method, solver = group.setting, group.method, group.solver
-    real = isinstance(setting, DataSetting)
+    uniform = isinstance(setting, Setting) and setting.generator == "uniform"
     if method == "nuclear":
         if len(setting.shape) != 2:
             raise ValueError(f"nuclear is for matrices (order 2), not for shape {setting.shape}.")
@@ -191,9 +192,8 @@ def _check_pairing(group: Group) -> None:
             )
         if isinstance(setting, DataSetting) and (solver.delta == "noise" or setting.exposed):
             raise ValueError("On a data file, nuclear takes no exposure and no delta: noise.")
-    elif solver.bounded and (
-        real or method not in ("poisson", "oracle", "ztp", "rank_one", "constant")
-    ):
+    elif solver.bounded and not (uniform and method in ("poisson", "ztp", *TOLD_OMEGA)):
         raise ValueError(
-            f"solver.bounded needs simulated rates and a method with no prior: {method}."
+            "solver.bounded needs the uniform generator and "
+            f"no prior, unlike {method} on {setting}."
         )

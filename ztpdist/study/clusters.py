@@ -77,18 +77,20 @@ def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Worke
             "dashboard_address": config.dashboard or LOOPBACK,
         }
         jobs, wait_minutes = None, config.wait_minutes
-        if config.kind == "slurm":
-            jobs = stack.enter_context(SlurmJobs(config, output, scheduler, _worker_environment()))
-            target: Any = jobs.cluster
-        elif config.kind == "local":
-            target = stack.enter_context(_local_cluster(config, cores, scheduler))
-            wait_minutes = _LOCAL_WAIT_MINUTES
-        else:
-            target = config.address
         try:
+            if config.kind == "slurm":
+                jobs = stack.enter_context(
+                    SlurmJobs(config, output, scheduler, _worker_environment())
+                )
+                target: Any = jobs.cluster
+            elif config.kind == "local":
+                target = stack.enter_context(_local_cluster(config, cores, scheduler))
+                wait_minutes = _LOCAL_WAIT_MINUTES
+            else:
+                target = config.address
             client = stack.enter_context(Client(target, set_as_default=False, timeout=15))
-        except OSError:
-            raise ConnectionError(f"No Dask scheduler answers at {config.address}.") from None
+        except (OSError, RuntimeError, TypeError) as error:
+            raise ConnectionError(f"cluster: {error}") from None
         yield Workers(client, wait_minutes, jobs)
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Closing is noisy.
 

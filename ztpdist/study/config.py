@@ -42,6 +42,8 @@ def _as_list(value: Any) -> Any:
 
 def _as_shapes(value: Any) -> Any:
     nested = isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
+    if not all(isinstance(v, list | tuple) and len(v) > 1 for v in (value if nested else [value])):
+        raise ValueError("A shape is a list of two or more sizes.")
     return value if nested else [value]
 
 

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ztpdist.files.writing import write_text
 from ztpdist.study import cost
 from ztpdist.study.batches import batches
-from ztpdist.study.cells import Cell, Group
+from ztpdist.study.cells import NUMERICS, Cell, Group
 from ztpdist.study.clusters import Workers
 from ztpdist.study.measure import measure_batch
 from ztpdist.study.output import Output
@@ -26,6 +26,7 @@ from ztpdist.study.records import FAILED, Record, Records
 
 _TEND_SECONDS = 1.0
 _SUBMITTED_PER_WORKER = 3
+_ERRORS_PER_WORKER = 10
 
 # When a worker dies, Dask blames every task it held. So a lost batch is retried cell by cell, and
 # a cell that keeps being lost is tried with nothing beside it before it is called failed.
@@ -50,6 +51,7 @@ class Dispatcher:
         self._finished: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
         self._left = sum(map(len, progress.unfinished.values()))
         self._expected_left = progress.core_seconds_left / progress.pace
+        self._errors_in_a_row = 0
         self._note, self._tended, self._left_when_tended = "", 0.0, self._left
 
     def run(self) -> None:
@@ -154,8 +156,14 @@ class Dispatcher:
     def _settle(self, job: Job, outcome: Any) -> list[tuple[Cell, Record]]:
         """The records that a job's outcome gives. Cells that deserve another try are queued."""
         if not isinstance(outcome, BaseException):
+            self._errors_in_a_row = 0
             return list(zip(job.cells, outcome, strict=True))
-        self._workers.tend(made_progress=False)  # Raises if the cluster is what failed.
+        # A job that got as far as a cell was not submitted in vain, even if the cell ended it.
+        killed = isinstance(outcome, KilledWorker)
+        self._workers.tend(made_progress=killed)  # Raises if the cluster is what failed.
+        self._errors_in_a_row += not killed
+        if self._errors_in_a_row > _ERRORS_PER_WORKER * (self._workers.count + 1):
+            raise ChildProcessError(f"The workers cannot run this study: {outcome!r}")
         losses = job.losses + 1
         if losses < _LOSSES_BEFORE_FAILED:
             alone = job.spread or losses >= _LOSSES_BEFORE_ALONE
@@ -163,7 +171,7 @@ class Dispatcher:
             (self._alone if alone else self._retries).extend(retries)
             return []
         reason = f"{type(outcome).__name__}: {outcome}"
-        if isinstance(outcome, KilledWorker):
+        if killed:
             reason = f"Its worker died {losses} times: out of memory, out of walltime, or a crash."
         return [(c, Record.failure(c.group.key, c.replicate, reason)) for c in job.cells]
 
@@ -172,10 +180,12 @@ class _Opaque:
     """Arguments that Dask passes on whole. It would search a list for futures, cell by cell."""
 
     def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments = arguments
+        self.arguments, self.numerics = arguments, NUMERICS
 
 
 def _measure(batch: _Opaque) -> list[Record]:
+    if batch.numerics != NUMERICS:
+        raise RuntimeError("This worker has another version of ztpdist. Restart the cluster.")
     return measure_batch(*batch.arguments)
 
 

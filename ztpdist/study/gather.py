@@ -19,7 +19,10 @@ from ztpdist.study.records import PENDING, Records, open_records
 FORMAT = 1
 
 VARIABLES = {
-    "relative_error": "||estimate - M|| / ||M|| in the Frobenius norm; for a data file, against the real counts in the cells set to zero",
+    "relative_error": (
+        "||estimate - M|| / ||M|| in the Frobenius norm; for a data file, "
+        "against the real counts in the cells set to zero"
+    ),
     "factor_match_score": "Mean product of cosines between paired components; 1 is a perfect match",
     "objective": "Negative log-likelihood of the cells used, or nuclear norm, at the estimate",
     "true_objective": "The same at the true M",

@@ -36,7 +36,7 @@ Measures = dict[str, Any]
 
 
 def measure_batch(tensors: Path, run: str, cells: list[Cell], client: Any = None) -> list[Record]:
-    """`run` names this run, so that a long-lived worker uses nothing it cached in an earlier one."""
+    """`run` names this run, so that a long-lived worker uses nothing cached in an earlier one."""
     records = []
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # The record says it.
         for cell in cells:

@@ -73,14 +73,6 @@ class Output:
         self.state.mkdir(parents=True, exist_ok=True)
         self._update(experiments=sorted({*self._read().get("experiments", []), *experiments}))
 
-    @property
-    def failed_runs(self) -> int:
-        """Part of the pipeline's file names, so that a run with failed cells is never up to date."""
-        return self._read().get("failed_runs", 0)
-
-    def note_failed_run(self) -> None:
-        self._update(failed_runs=self.failed_runs + 1)
-
     def forget_steps(self, unless: str) -> None:
         """Remove the markers of other configs, whose outputs are about to be replaced."""
         for marker in self.state.glob("*.done"):

@@ -22,6 +22,8 @@ from ztpdist.study.output import Output
 
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 10.0
 _REPLACEMENTS_PER_JOB = 3
+_MOST_REFUSALS = 30
+_COMMAND_SECONDS = 120
 
 
 def cancel_jobs(output: Output) -> None:
@@ -54,7 +56,7 @@ class SlurmJobs:
         self._scheduler, self._environment = scheduler, environment
         self._logs = (output.logs / "slurm").absolute()
         self._jobs: set[str] = set()
-        self._replaced = self._replaced_in_vain = 0
+        self._replaced = self._replaced_in_vain = self._refusals = 0
         self._poll_seconds, self._next_poll = _FIRST_POLL_SECONDS, 0.0
         self._note = ""
 
@@ -110,7 +112,16 @@ class SlurmJobs:
         while len(self._jobs) < self._config.jobs:
             log = f"--output={str(self._logs).replace('%', '%%')}/%j.log"
             name = f"--job-name={_job_name(self._output)}"
-            job = _submit(self._script, "--parsable", "--no-requeue", log, name)
+            try:
+                job = _submit(self._script, "--parsable", "--no-requeue", log, name)
+            except ChildProcessError as error:
+                # A busy controller or a limit on jobs is no reason to give up the ones that run.
+                self._refusals += not self._jobs
+                if self._refusals > (_MOST_REFUSALS if self._replaced else 0):
+                    raise
+                self._note = str(error)
+                return
+            self._refusals = 0
             self._jobs.add(job.strip().split(";")[0])
         waiting = Counter(
             why for job, state, why in rows if state == "PENDING" and job in self._jobs
@@ -163,4 +174,9 @@ def _submit(script: str, *options: str) -> str:
 
 
 def _slurm(*command: str, script: str = "") -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, input=script, capture_output=True, text=True, check=False)
+    try:
+        return subprocess.run(
+            command, input=script, capture_output=True, text=True, timeout=_COMMAND_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "", f"{command[0]} did not answer.")

@@ -1,0 +1,61 @@
+"""The cost of an evaluation and of compiling, two cores against one, and a race with cp_apr."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import common
+import numpy as np
+import pyttb
+
+import ztpdist
+from ztpdist.model.inputs import as_counts
+from ztpdist.model.likelihoods import LIKELIHOODS
+from ztpdist.solve.objective import Objective
+from ztpdist.solve.placement import Threads
+
+print("ns for each cell used, at I = 100, rank 5, float32 (dense layout, sparse layout):")
+problem = ztpdist.simulate(beta=4, alpha=8, fraction=0.2)
+for name, likelihood in LIKELIHOODS.items():
+    costs, start = [], [spec.start for spec in likelihood.parameters]
+    for mask in (None, problem.mask):
+        objective = Objective(
+            as_counts(problem.true_counts, mask).at_least(likelihood.threshold), Threads(1)
+        )
+        arguments = (problem.truth.stack(), likelihood, start, np.float32)
+        costs.append(
+            np.median([common.timed(objective, *arguments)[1] for _ in range(40)])
+            / objective.survey.cells
+        )
+    print(f"  {name}: {1e9 * costs[0]:.1f}, {1e9 * costs[1]:.1f}")
+
+counts = ztpdist.simulate(size=200, alpha=25, fraction=0.8).counts
+one, two = (common.timed(ztpdist.fit, counts, 5, "ztp", threads=n)[1] for n in (1, 2))
+print(f"One fit at I = 200: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f} times")
+
+sparse = ztpdist.simulate(
+    (300, 250, 200), rank=10, generator="gamma", beta=0.005, alpha=0.005, seed=3
+)
+tensor = pyttb.tensor(sparse.counts.astype(float)).to_sptensor()
+start = common.random_start(tensor.shape, 10, 0.005, 3)
+ztpdist.fit(tensor, 10, "poisson", max_iterations=1)
+(model, _, _), theirs = common.timed(
+    pyttb.cp_apr, tensor, 10, init=pyttb.ktensor(start), maxiters=200, printitn=0
+)
+ours, seconds = common.timed(
+    ztpdist.fit, tensor, 10, "poisson", init=start, reference=model, threads=1
+)
+print(
+    f"Sparse Poisson, {tensor.nnz:,} non-zeros: {seconds:.2f} s, cp_apr {theirs:.1f} s; "
+    f"our objective less its: {ours.objective - ours.reference_objective:.1f}"
+)
+
+with tempfile.TemporaryDirectory() as cache:
+    code = "import ztpdist; ztpdist.fit(ztpdist.simulate(size=50, fraction=0.5).counts, 5, 'ztp')"
+    for state in ("cold", "warm"):
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        seconds = common.timed(
+            subprocess.run, [sys.executable, "-c", code], env=environment, check=True
+        )[1]
+        print(f"A new process with one small fit, {state} cache: {seconds:.1f} s")
