@@ -60,8 +60,9 @@ def workers(folder):
 
 
 def orchestration(folder, cells=400_000):
+    """The constant baseline is the cheapest fit, so it leaves orchestration nowhere to hide."""
     tiny = {"size": 4, "order": 2, "rank": 1, "beta": 4, "alpha": 8, "fraction": [0.7, 0.8, 0.9, 1]}
-    config = {"replicates": cells // 4, "methods": "poisson", "experiments": {"tiny": tiny}}
+    config = {"replicates": cells // 4, "methods": "constant", "experiments": {"tiny": tiny}}
     whole, dispatch, fitting, peaks = run(folder, config, 2)
     print(f"Run {whole:.0f} s, dispatch {dispatch:.0f} s, fits {fitting:.0f} core-seconds")
     print(f"Core time outside fits, all steps: {(2 * whole - fitting) / cells * 1e3:.2f} ms a cell")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ztpdist.model.checks import check_choice
 
@@ -43,6 +45,10 @@ def parse(column: pd.Series, name: str, order: str | None) -> pd.Series:
     texts = column.astype("string").fillna("").str.strip()
     if texts.head(1000).str.contains(r"(?:Z|UTC|:\d\d(?:\.\d+)? ?[+-][\d:]+)$").any():
         texts = texts.str.replace(_OFFSET, r"\1", regex=True)
+    with suppress(ValueError):  # Arrow is ten times as fast, for a column that is all ISO 8601.
+        return pd.Series(
+            pa.array(texts).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False), texts.index
+        )
     try:
         parsed = pd.to_datetime(texts, format="ISO8601", errors="coerce", cache=False)
         parsed = parsed.dt.tz_localize(None).astype("datetime64[us]")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ztpdist.files.text import encoding_of, kind, open_text
@@ -128,31 +129,34 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
         kinds: dict[int, Any] = dict.fromkeys(range(len(header) + 1), "S1")
         few = len(needed) < 20  # Categories are fast for long columns, and slow for many columns.
         for at in needed:
-            kinds[at] = "category" if few and _fold(header[at]) not in binned else object
+            kinds[at] = "category" if few and _fold(header[at]) not in binned else "string"
         try:
-            with (
-                open_text(path, encoding) as stream,
-                warnings.catch_warnings(action="error", category=pd.errors.ParserWarning),
-            ):
-                for _ in range(row):
-                    stream.readline()
+            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
                 frame = pd.read_csv(
-                    stream,
+                    path,
                     sep=separator,
+                    encoding=encoding,
+                    skiprows=row,
+                    header=None,
                     names=list(kinds),
                     dtype=kinds,
                     na_filter=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     index_col=False,
-                ).iloc[1:]
+                )
         except UnicodeError:
             raise ValueError(f"not all of it is {encoding} text. Give its --encoding.") from None
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             line = re.search(r"(?:line|row) (\d+)", str(error))
-            raise ValueError(_ragged(int(line[1]) + row if line else None, separator)) from None
+            raise ValueError(_ragged(int(line[1]) if line else None, separator)) from None
+        if frame.empty or _fold(str(frame.iloc[0][needed[0]])) != _fold(header[needed[0]]):
+            raise ValueError(
+                f"a quote above the header runs over several lines, before row {row + 1}."
+            )
+        frame = frame.iloc[1:]
         frame.index += row + 1
-        if (extra := frame[len(header)].to_numpy() > b" ").any():
+        if (extra := np.asarray(frame[len(header)], "S1").view(np.uint8) > ord(" ")).any():
             raise ValueError(_ragged(frame.index[extra.argmax()], separator))
         return frame[list(needed)]
 

@@ -128,11 +128,17 @@ def _data_rows(
     """Without empty rows, repeats of the header, totals, and rows that lack a label."""
 
     def says(at: int, *words: str, rows: pd.DataFrame = frame) -> np.ndarray:
+        if rows[at].dtype.kind in "iufM":
+            return rows[at].isna().to_numpy() & ("" in words)
         if isinstance(rows[at].dtype, pd.CategoricalDtype) or len(rows) < 10**5:
             codes, texts = columns.distinct(rows[at])
-            return np.array([text.casefold() in words for text in texts])[codes]
-        texts = rows[at].astype("string").fillna("").str.strip().str.lower()
-        return texts.isin(words).to_numpy(bool)
+            matches = np.array([text.casefold() in words for text in texts])
+            return np.isin(codes, np.flatnonzero(matches[:-1]).tolist() + [-1] * ("" in words))
+        # Many distinct values, such as times: look closely only at those short enough.
+        texts = rows[at].astype("string").fillna("")
+        found = (texts.str.len() <= max(map(len, words)) + 4).to_numpy(bool, copy=True)
+        found[found] = texts[found].str.strip().str.lower().isin(words)
+        return found
 
     blanks = [says(at, "") for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)

@@ -202,6 +202,10 @@ def from_cells(
     counts = Counts(shape, coords.astype(np.int32, order="C"), values, **fields)
     if np.all(keys[1:] > keys[:-1]):
         return counts
+    if counts.size <= 3 * len(keys) and counts.exposure is None and counts.trusted is None:
+        sums = np.bincount(keys, values)  # Far faster than sorting, for a long log of events.
+        listed = np.flatnonzero(np.bincount(keys))
+        return replace(counts, coords=unravel(listed, shape), values=sums[listed])
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
 

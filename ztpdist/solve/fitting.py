@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -95,7 +96,7 @@ def fit(
         threads: All cores by default. The result does not depend on it.
         client: A Dask client whose workers hold the data. The result does not depend on it.
         reference: Factors, such as the true ones, at which to report the objective too.
-        progress: Whether to show the search's progress.
+        progress: Whether to show progress, once the fit has taken a second.
     """
     given = _given_parameters(false_share, dispersion)
     likelihoods = _likelihoods(check_choice("method", method, METHODS), given, threshold)
@@ -122,7 +123,7 @@ def fit(
     if restarts is None:
         restarts = _RESTARTS_AFTER_SEARCH if searches else 1
 
-    with _trial_counter(progress and searches) as on_trial:
+    with _progress_bar(progress) as tick:
         outcome = Recipe(
             likelihoods=likelihoods,
             rank=rank,
@@ -138,7 +139,7 @@ def fit(
             rng=np.random.default_rng(None if seed is None else check_whole("seed", seed, 0)),
             placement=pool if client is None else Cluster(client),
             threads=pool,
-            on_trial=on_trial,
+            progress=tick,
         ).run(data, impossible)
 
     best, objective, likelihood = (
@@ -232,17 +233,18 @@ def _box(bounds: Any, order: int, rank: int | None, adapts: object) -> tuple[flo
 
 
 @contextmanager
-def _trial_counter(shown: bool) -> Iterator[Any]:
+def _progress_bar(shown: bool) -> Iterator[Callable[[str], None]]:
+    """A search's length is not known beforehand, so this counts up and names the stage."""
     if not shown:
-        yield lambda candidate: None
+        yield lambda stage: None
         return
     from tqdm import tqdm
 
-    form = "Searching: {n} models [{elapsed}{postfix}]"
-    with tqdm(bar_format=form, delay=1, leave=False, mininterval=0.5) as bar:
+    form, interval = "{n:,} evaluations [{elapsed}{postfix}]", 0.2 if sys.stderr.isatty() else 10
+    with tqdm(bar_format=form, delay=1, leave=False, mininterval=interval, miniters=1) as bar:
 
-        def count(candidate: Any) -> None:
-            bar.set_postfix_str(f"{candidate.method}, rank {candidate.rank}", refresh=False)
+        def tick(stage: str) -> None:
+            bar.set_postfix_str(stage, refresh=False)
             bar.update()
 
-        yield count
+        yield tick

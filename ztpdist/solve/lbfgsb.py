@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -52,6 +52,7 @@ class Problem:
     strength: float = 0.0
     fixed: Collection[str] = ()
     box: tuple[float, float] | None = None
+    on_evaluation: Callable[[], None] | None = None
 
     def coordinates(self, stack: np.ndarray, parameters: Sequence[float]) -> Coordinates:
         named = self.likelihood.named(parameters)
@@ -108,6 +109,8 @@ class Problem:
         count, dtype = len(factors.start), np.float32 if single else np.float64
 
         def evaluate(variables: np.ndarray) -> tuple[float, np.ndarray]:
+            if self.on_evaluation:
+                self.on_evaluation()
             stack, pull_back = factors.unpack(variables[:count])
             parameters, slopes = extra.unpack(variables[count:])
             if not parameters:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,7 +53,7 @@ class Recipe:
     rng: np.random.Generator
     placement: Placement
     threads: Threads
-    on_trial: Callable[[Candidate], None] = field(default=lambda candidate: None)
+    progress: Callable[[str], None]
 
     @property
     def searches(self) -> bool:
@@ -90,9 +90,9 @@ class Recipe:
         if self.start is not None:
             warm.insert(0, self.start)
 
-        problem = Problem(
-            objective, self.likelihoods[candidate.method], candidate.strength, self.given, self.box
-        )
+        likelihood = self.likelihoods[candidate.method]
+        tick = partial(self.progress, f"fitting {candidate.method} at rank {candidate.rank}")
+        problem = Problem(objective, likelihood, candidate.strength, self.given, self.box, tick)
         best, *others = self._solve(problem, candidate.rank, warm, earlier)
         if known is not None and found is not None:
             problem, best, found = self._confirm_fibres(known, problem, best)
@@ -130,7 +130,7 @@ class Recipe:
                 f"Choosing a model takes at least {FOLDS} positive counts, and there are "
                 f"{usable.counts.nonzeros}. Give a rank and a method such as 'poisson'."
             )
-        search = Search(usable, self.likelihoods, self.given, self.rng, self.threads, self.on_trial)
+        search = Search(usable, self.likelihoods, self.given, self.rng, self.threads, self.progress)
         chosen = search.run(self.rank, self.strength)
         scores = [
             {

@@ -79,10 +79,10 @@ class Search:
         given: Mapping[str, float],
         rng: np.random.Generator,
         threads: Threads,
-        on_trial: Callable[[Candidate], None],
+        progress: Callable[[str], None],
     ) -> None:
         self._usable, self._likelihoods, self._given = usable, likelihoods, given
-        self._rng, self._threads, self._on_trial = rng, threads, on_trial
+        self._rng, self._threads, self._progress = rng, threads, progress
         self.trials: dict[Candidate, Trial] = {}
         counts = usable.counts
         folds = _assign_folds(counts.values > 0, rng)
@@ -167,7 +167,6 @@ class Search:
 
     def _try(self, candidate: Candidate, neighbour: Trial | None, again: bool = False) -> Trial:
         if again or candidate not in self.trials:
-            self._on_trial(candidate)
             seeds = self._rng.integers(2**63, size=len(self._training))
             tasks = [
                 partial(self._fit_fold, candidate, neighbour, *pair) for pair in enumerate(seeds)
@@ -194,7 +193,8 @@ class Search:
         stack, parameters = start_parameters(
             stack, objective.survey, likelihood, earlier, self._given
         )
-        problem = Problem(objective, likelihood, candidate.strength, self._given)
+        tick = partial(self._progress, f"trying {candidate.method} at rank {candidate.rank}")
+        problem = Problem(objective, likelihood, candidate.strength, self._given, None, tick)
         if neighbour is not None and candidate.rank > neighbour.candidate.rank:
             # Under a strong prior new components flatten out before they find their structure.
             loose = replace(problem, strength=min(candidate.strength, _EXPLORING_STRENGTH))

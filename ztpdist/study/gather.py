@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import platform
+import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
@@ -44,6 +46,7 @@ VARIABLES = {
     "status": "converged, iteration_limit, line_search_failed, failed or pending",
     "reason": "Why the cell failed",
 }
+_ROWS_AT_ONCE = 50_000
 _PACKAGES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "snakemake")
 
 
@@ -63,15 +66,20 @@ def gather(study: Study) -> None:
             dataset = _dataset(sweep, records).assign_attrs(attributes, experiment=sweep.name)
             write_dataset(output.dataset(sweep.name), dataset)
             with replacing(output.table(sweep.name)) as draft:
-                tidy(dataset).to_csv(draft, index=False)
+                for part, table in enumerate(_tidy(dataset)):
+                    table.to_csv(draft, index=False, header=not part, mode="a")
 
 
-def tidy(dataset: xr.Dataset) -> pd.DataFrame:
+def _tidy(dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
     """A row for each cell: its settings, swept or not, and then its results."""
-    dimensions = list(dataset["relative_error"].dims)
-    table = dataset.to_dataframe(dim_order=dimensions).reset_index()
-    fixed = sorted(map(str, set(dataset.coords) - set(dimensions)))
-    return table[[*dimensions, *fixed, *(name for name in VARIABLES if name in dataset)]]
+    errors = dataset["relative_error"]
+    fixed = {name: value.item() for name, value in dataset.coords.items() if not value.ndim}
+    for start in range(0, errors.size, _ROWS_AT_ONCE):
+        at = np.unravel_index(
+            np.arange(start, min(start + _ROWS_AT_ONCE, errors.size)), errors.shape
+        )
+        swept = {name: dataset[name].to_numpy()[i] for name, i in zip(errors.dims, at, strict=True)}
+        yield pd.DataFrame(swept | fixed | {n: v.to_numpy()[at] for n, v in dataset.items()})
 
 
 def label(value: Any) -> Any:
@@ -88,16 +96,16 @@ def _dataset(sweep: Sweep, records: Records) -> xr.Dataset:
         "reason": np.full(flat, "", object),
     }
     for row, group in enumerate(sweep.groups):
-        found = records.of(group.key, sweep.replicates)
-        table = [
-            r.measured() | {"seconds": r.seconds, "status": r.status, "reason": r.reason}
-            for r in found
-        ]
-        replicates = [record.replicate for record in found]
-        for name in set().union(*table):
-            if name not in columns:
-                columns[name] = np.full(flat, np.nan)
-            columns[name][row, replicates] = [cell.get(name) for cell in table]
+        for record in records.of(group.key, sweep.replicates):
+            own = {
+                "seconds": record.seconds,
+                "status": sys.intern(record.status),
+                "reason": record.reason,
+            }
+            for name, value in (record.measured() | own).items():
+                if name not in columns:
+                    columns[name] = np.full(flat, np.nan)
+                columns[name][row, record.replicate] = value
 
     dimensions = [*sweep.dimensions, "replicate"]
     shape = [*(len(sweep.axes[name]) for name in sweep.dimensions), sweep.replicates]

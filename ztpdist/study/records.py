@@ -50,9 +50,9 @@ class Records:
         with self._connection:
             self._connection.executemany("REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)", records)
 
-    def of(self, key: str, replicates: int) -> list[Record]:
+    def of(self, key: str, replicates: int) -> Iterator[Record]:
         query = "SELECT * FROM cells WHERE key = ? AND replicate < ?"
-        return list(map(Record._make, self._connection.execute(query, (key, replicates))))
+        return map(Record._make, self._connection.execute(query, (key, replicates)))
 
     def outcomes(self) -> dict[str, dict[int, float | None]]:
         """For each key and replicate, the seconds taken, or None for a failure."""
