@@ -78,6 +78,17 @@ def test_an_event_log_is_its_crosstab(tmp_path_factory, events):
     xr.testing.assert_equal(counts, xr.DataArray(pd.crosstab(frame.a, frame.b)))
 
 
+def test_remarks_and_lookalike_labels_get_a_note(tmp_path):
+    counts = read(tmp_path, "site,a,b,remarks\nAlto,1,2,\nALTO,3,4,rain on day 2\n", "site")
+    assert counts.to_numpy().tolist() == [[3, 4], [1, 2]]
+    assert "'ALTO' and 'Alto'" in counts.notes[0] and "'remarks'" in counts.notes[1]
+
+
+def test_codes_keep_their_leading_zeros_far_down_a_file(tmp_path):
+    counts = read(tmp_path, "a,b\n" + "007,1\n7,1\n" * 300_000, "a,b").to_xarray()
+    assert counts.to_series().to_dict() == {("007", 1): 300_000, ("7", 1): 300_000}
+
+
 def test_rows_left_out_absent_rows_and_exposure(tmp_path):
     counts = read(tmp_path, CLEAN + ",b,9\n", "site,taxon", "n", absent="unknown")
     assert (counts.rows_left_out, counts.unknown, counts.total) == (1, 3, 1209)
@@ -130,6 +141,7 @@ def test_dates_are_binned_as_pandas_bins_them(tmp_path, form, unit, period):
         ("site,taxon,n\n13/02/2020,a,1\n02/13/2020,a,1\n", "not a date like the others"),
         ('site\ttaxon\tn\na\t"\t1\nb\tc\t2\nb\t"\t3\n', "row 2.*quote runs over"),
         ("site,taxon,n\n", "no row"),
+        ("site,taxon,n\na,,1\n", "'taxon' is empty"),
         ("", "empty"),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -173,6 +174,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Any label prints, in any locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args.action(args)
     except (ValueError, OSError, MemoryError) as error:

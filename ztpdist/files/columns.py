@@ -68,6 +68,21 @@ def labels(
     return lookup[codes], ordered
 
 
+def lookalikes(labels: np.ndarray) -> tuple[str, str] | None:
+    """Two labels that may be one, typed twice. They may as well be two genes, or two words."""
+    seen: dict[str, str] = {}
+    for label in labels if labels.dtype == object else ():
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,;")
+        if seen.setdefault(plain, label) != label:
+            return seen[plain], label
+    return None
+
+
+def holds_only_words(column: pd.Series) -> bool:
+    texts = [text for text in distinct(column)[1] if text.lower() not in _UNKNOWN]
+    return bool(texts) and not any(re.match(r"[-−+.,]?\d", text) for text in texts)
+
+
 def numbers(
     column: pd.Series, name: str, decimal: str | None, usual: str | None, strict: bool = True
 ) -> np.ndarray:

@@ -23,7 +23,7 @@ _WORDED = re.compile(
 )
 _ORDERS = {"dmy": "cba", "mdy": "cab", "ymd": "abc"}  # Which fields are the year, month and day.
 _UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
-_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d:?\d\d|[+-]\d\d)$"
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d:?\d\d|[+-]\d\d) *$"
 _MONDAY = np.timedelta64(3, "D")  # NumPy's weeks start on Thursdays.
 
 
@@ -42,13 +42,14 @@ def parse(column: pd.Series, name: str, order: str | None) -> pd.Series:
     """NaT where a field is blank. Times stay as the clock showed them, whatever their zone."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return column.dt.tz_localize(None)
-    texts = column.astype("string").fillna("").str.strip()
-    if texts.head(1000).str.contains(r"(?:Z|UTC|:\d\d(?:\.\d+)? ?[+-][\d:]+)$").any():
+    texts = column.astype("string").fillna("")
+    if texts.head(1000).str.contains(r"(?:Z|UTC|:\d\d(?:\.\d+)? ?[+-][\d:]+) *$").any():
         texts = texts.str.replace(_OFFSET, r"\1", regex=True)
     with suppress(ValueError):  # Arrow is ten times as fast, for a column that is all ISO 8601.
         return pd.Series(
             pa.array(texts).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False), texts.index
         )
+    texts = texts.str.strip()
     try:
         parsed = pd.to_datetime(texts, format="ISO8601", errors="coerce", cache=False)
         parsed = parsed.dt.tz_localize(None).astype("datetime64[us]")
@@ -81,7 +82,7 @@ def binned(
     known = ~np.isnat(bins)
     if not known.any():
         return np.full(len(bins), -1, np.int32), bins[:0]
-    first, last = bins[known].min(), bins[known].max()
+    first, last = np.nanmin(bins), np.nanmax(bins)
     if (last - first).astype(int) >= MAX_BINS:
         raise ValueError(f"column {name!r} runs from {first} to {last}: over {MAX_BINS:,} {unit}s.")
     starts = np.arange(first, last + 1).astype("datetime64[s]") - shift

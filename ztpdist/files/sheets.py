@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ztpdist.files.text import encoding_of, kind, open_text
 from ztpdist.model.checks import require_memory, suggest
@@ -121,15 +122,14 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
     found = {mark: _find_header(_rows(lines, mark), wanted) for mark in _SEPARATORS}
     separator = max(found, key=lambda mark: found[mark][0])
     _, row, header = found[separator]
-    binned = {_fold(column) for column, unit in map(split_unit, wanted) if unit}
+    unbinned = {_fold(name) for name in wanted}
 
     def load(needed: Sequence[int]) -> pd.DataFrame:
         require_memory(3 * path.stat().st_size, "Reading this file")
         # Every column is parsed, if only to its first byte, so that a row that is too long fails.
+        # Arrow's text is the fastest kind to parse, and unlike "category" never turns 007 into 7.
         kinds: dict[int, Any] = dict.fromkeys(range(len(header) + 1), "S1")
-        few = len(needed) < 20  # Categories are fast for long columns, and slow for many columns.
-        for at in needed:
-            kinds[at] = "category" if few and _fold(header[at]) not in binned else "string"
+        kinds |= dict.fromkeys(needed, pd.ArrowDtype(pa.string()))
         try:
             with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
                 frame = pd.read_csv(
@@ -158,7 +158,8 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
         frame.index += row + 1
         if (extra := np.asarray(frame[len(header)], "S1").view(np.uint8) > ord(" ")).any():
             raise ValueError(_ragged(frame.index[extra.argmax()], separator))
-        return frame[list(needed)]
+        repetitive = [at for at in needed if _fold(header[at]) in unbinned]
+        return frame[list(needed)].astype(dict.fromkeys(repetitive, "category"))
 
     return Sheet(header, load, "." if separator == "," else None)
 

@@ -199,13 +199,15 @@ def from_cells(
     coords, values = np.asarray(coords), np.asarray(values, float)
     check_counts(values, coords)
     keys = cell_keys(coords, shape)
-    counts = Counts(shape, coords.astype(np.int32, order="C"), values, **fields)
+    counts = Counts(shape, np.ascontiguousarray(coords, np.int32), values, **fields)
     if np.all(keys[1:] > keys[:-1]):
         return counts
-    if counts.size <= 3 * len(keys) and counts.exposure is None and counts.trusted is None:
-        sums = np.bincount(keys, values)  # Far faster than sorting, for a long log of events.
-        listed = np.flatnonzero(np.bincount(keys))
-        return replace(counts, coords=unravel(listed, shape), values=sums[listed])
+    plain = counts.exposure is None and counts.trusted is None and counts.size < 2**62
+    if plain and np.all(values == 1):  # Events need only sorting, ten times as fast as ordering.
+        listed, events = np.unique(
+            keys.astype(np.min_scalar_type(-counts.size)), return_counts=True
+        )
+        return replace(counts, coords=unravel(listed, shape), values=events.astype(float))
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
 

@@ -103,11 +103,9 @@ def _local_cluster(config: ClusterConfig, cores: int, scheduler: dict[str, Any])
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=scheduler["dashboard_address"],
-        worker_dashboard_address=LOOPBACK,
         scheduler_kwargs={"dashboard": scheduler["dashboard"]},
         memory_limit=parse_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
         silence_logs=logging.CRITICAL,
-        dashboard=False,
     )
 
 
