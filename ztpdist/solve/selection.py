@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ STRENGTHS = tuple(10 ** (k / 2) for k in range(-2, 9))
 FOLDS = 5
 
 _FIRST_STRENGTH = 1.0
-_EXPLORING_STRENGTH, _EXPLORING = 0.3, Stopping(ftol=1e-7, max_iterations=30)
+_EXPLORING_STRENGTH = STRENGTHS[1]
 _PATIENCE = 2
 _SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.05
 _POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
@@ -110,10 +110,12 @@ class Search:
         best = latest = tune(self._try(first, None))
         failures = 0
         for next_rank in ranks[1:]:
-            method = self._cheapest_equivalent(latest)
-            latest = tune(
-                self._try(latest.candidate._replace(method=method, rank=next_rank), latest)
+            wanted = Candidate(
+                self._cheapest_equivalent(latest), next_rank, latest.candidate.strength
             )
+            loose = self._explore(wanted, latest, best)
+            latest = self._try(wanted, loose)
+            latest = tune(loose if strength is None and loose.score < latest.score else latest)
             if rank is not None or latest.beats(best, 0.5):
                 best, failures = latest, 0
             elif (failures := failures + 1) == _PATIENCE:
@@ -132,6 +134,13 @@ class Search:
         winner = min(rivals, key=lambda trial: trial.score)
         # Where the data cannot tell, the simpler account of the zeros is the safer one.
         return tune(next(trial for trial in rivals if not winner.beats(trial, 1.5)))
+
+    def _explore(self, wanted: Candidate, smaller: Trial, best: Trial) -> Trial:
+        """A higher rank under a weak prior. A strong one flattens new components at once."""
+        loose = wanted._replace(strength=min(wanted.strength, _EXPLORING_STRENGTH))
+        grown = self._try(loose, smaller)
+        # New components often die beside settled ones, where a fresh start finds a use for them.
+        return grown if grown.beats(best, 0.5) else self._try(loose, None, again=True)
 
     def _rival(self, method: str, best: Trial) -> Trial:
         if method == best.candidate.method:
@@ -195,10 +204,6 @@ class Search:
         )
         tick = partial(self._progress, f"trying {candidate.method} at rank {candidate.rank}")
         problem = Problem(objective, likelihood, candidate.strength, self._given, None, tick)
-        if neighbour is not None and candidate.rank > neighbour.candidate.rank:
-            # Under a strong prior new components flatten out before they find their structure.
-            loose = replace(problem, strength=min(candidate.strength, _EXPLORING_STRENGTH))
-            stack, parameters, *_ = loose.solve(stack, parameters, _EXPLORING)
         solution = problem.solve(stack, parameters, self._stopping)
         losses, squared_error, total = self._usable.score(self._held[fold], likelihood, solution)
         return solution, losses.astype(np.float32), squared_error, total
