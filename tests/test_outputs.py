@@ -123,8 +123,10 @@ def test_a_study_on_a_data_file_beside_the_other_kinds_of_experiment(folder, stu
     study.write(replicates=1, experiments=experiments).run()
     mine = study.results("mine").squeeze()
     assert study.results("mine").relative_error.dims == ("method", "fraction", "replicate")
-    assert mine.total_ratio.sel(method="poisson").item() == pytest.approx(0.5, abs=0.05)
-    assert mine.relative_error.sel(method="oracle") < mine.relative_error.sel(method="poisson")
-    nuclear = study.results("matrix").sel(method="nuclear")
+    assert mine.total_ratio.sel({"method": "poisson"}).item() == pytest.approx(0.5, abs=0.05)
+    assert mine.relative_error.sel({"method": "oracle"}) < mine.relative_error.sel(
+        {"method": "poisson"}
+    )
+    nuclear = study.results("matrix").sel({"method": "nuclear"})
     assert (nuclear.relative_error < nuclear.error_bound).all()
     assert "<td>2 of 2</td>" in (study.output / "report.html").read_text()

@@ -61,7 +61,7 @@ def test_a_cell_is_the_fit_that_a_user_would_make(finished):
         (problem.counts > 0).sum(),
     ]
     own = ztpdist.fit(problem.counts, 2, "oracle", mask=problem.mask, reference=problem.factors)
-    assert cells.true_objective.sel(method="oracle").item() == pytest.approx(
+    assert cells.true_objective.sel({"method": "oracle"}).item() == pytest.approx(
         own.reference_objective
     )
     (path,) = finished.output.glob("tensors/uniform-14x14x14-r2-b1-*")

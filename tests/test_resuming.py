@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -48,7 +49,9 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
     run.kill()
     wait_until(lambda: gone(family), 10)
 
-    run, family = under_way(study, start_new_session=True)
+    # A shell's background job ignores Ctrl-C, and would pass that on to the run.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    run, family = under_way(study, start_new_session=True, preexec_fn=heed)
     os.killpg(run.pid, signal.SIGINT)
     assert run.wait(30) != 0
     wait_until(lambda: gone(family), 10)
@@ -65,14 +68,14 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
     )
     assert study.cli("report", "study.yaml").returncode == 0
     assert "This study is incomplete" in (study.output / "report.html").read_text()
-    partial = study.results("a")
-    assert (partial.status == "pending").sum() == CELLS - saved
+    so_far = study.results("a")
+    assert (so_far.status == "pending").sum() == CELLS - saved
 
     for chunk in study.output.glob("tensors/*/counts/c/0/0/0"):
         chunk.unlink()
     assert "Regenerated 1" in study.run()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
-    xr.testing.assert_equal(study.results("a").seconds.where(partial.seconds > 0), partial.seconds)
+    xr.testing.assert_equal(study.results("a").seconds.where(so_far.seconds > 0), so_far.seconds)
 
 
 def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expected):

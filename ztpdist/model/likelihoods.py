@@ -55,6 +55,10 @@ class Likelihood(ABC):
     def parameters(self) -> tuple[Parameter, ...]:
         return ()
 
+    @property
+    def names(self) -> set[str]:
+        return {spec.name for spec in self.parameters}
+
     def named(self, values: Sequence[float]) -> dict[str, float]:
         return {spec.name: value for spec, value in zip(self.parameters, values, strict=True)}
 

@@ -32,14 +32,8 @@ METHODS = ("auto", "oracle", *LIKELIHOODS)
 MAX_THRESHOLD = 50
 
 _PAPERS = ("poisson", "oracle", "ztp")
-_AUTO = (
-    "poisson",
-    "zip",
-    "bnb",
-    "zibnb",
-    "nb",
-    "zinb",
-)  # Where scores are close, the earlier wins.
+# Where scores are close, the earlier wins.
+_AUTO = ("poisson", "zip", "bnb", "zibnb", "nb", "zinb")
 _RESTARTS_AFTER_SEARCH = 3
 
 
@@ -192,23 +186,20 @@ def _likelihoods(method: str, given: dict[str, float], threshold: Any) -> dict[s
     if threshold is not None and method != "ztp":
         raise ValueError(f"threshold applies to the method 'ztp', not to {method!r}.")
 
-    def names(likelihood: Likelihood) -> set[str]:
-        return {spec.name for spec in likelihood.parameters}
-
     if method == "auto":
         if given.get("dispersion") == 0:  # No extra variance of either kind.
             given = given | {"burstiness": 0}
         return {
             name: LIKELIHOODS[name]
             for name in _AUTO
-            if all((key in names(LIKELIHOODS[name])) == bool(value) for key, value in given.items())
+            if all((key in LIKELIHOODS[name].names) == bool(value) for key, value in given.items())
         }
     own = LIKELIHOODS["poisson" if method == "oracle" else method]
-    if stray := set(given) - names(own):
+    if stray := set(given) - own.names:
         raise ValueError(f"The method {method!r} has no {stray.pop()}.")
-    wanted = (own.threshold, {name for name in names(own) if given.get(name, 1)})
-    if (own.threshold, names(own)) != wanted:
-        own = next(kind for kind in LIKELIHOODS.values() if (kind.threshold, names(kind)) == wanted)
+    wanted = (own.threshold, {name for name in own.names if given.get(name, 1)})
+    if (own.threshold, own.names) != wanted:
+        own = next(kind for kind in LIKELIHOODS.values() if (kind.threshold, kind.names) == wanted)
     if threshold is not None and check_whole("threshold", threshold, 1, MAX_THRESHOLD) > 1:
         own = TruncatedPoisson(int(threshold))
     return {method: own}

@@ -28,7 +28,7 @@ FOLDS = 5
 _FIRST_STRENGTH = 1.0
 _EXPLORING_STRENGTH = STRENGTHS[1]
 _PATIENCE = 2
-_SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.05
+_SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15
 _POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
 _SEARCH_ITERATIONS = 150
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
@@ -128,12 +128,21 @@ class Search:
                 break
             best = merged
 
+        return tune(self._best_likelihood(best))
+
+    def _best_likelihood(self, best: Trial) -> Trial:
         rivals = [self._rival(method, best) for method in self._likelihoods]
         # A heavy-tailed likelihood can score well while its rates, the real goal, are far off.
         rivals = [trial for trial in rivals if trial.predicts_as_well_as(best)]
         winner = min(rivals, key=lambda trial: trial.score)
-        # Where the data cannot tell, the simpler account of the zeros is the safer one.
-        return tune(next(trial for trial in rivals if not winner.beats(trial, 1.5)))
+        preferred = next(trial for trial in rivals if not winner.beats(trial, 1.5))
+        # False zeros need less evidence. Missing them skews every rate, while a share that is
+        # fitted in vain comes out small.
+        inflated = self._likelihoods[preferred.candidate.method].names | {"false_share"}
+        for trial in rivals:
+            if self._likelihoods[trial.candidate.method].names == inflated:
+                return trial if trial.beats(preferred, 0.5) else preferred
+        return preferred
 
     def _explore(self, wanted: Candidate, smaller: Trial, best: Trial) -> Trial:
         """A higher rank under a weak prior. A strong one flattens new components at once."""
@@ -155,9 +164,7 @@ class Search:
         extra = max(f.get("dispersion", 0) * typical + f.get("burstiness", 0) for f in fitted)
         if extra < _NEGLIGIBLE_VARIANCE:
             for name, likelihood in self._likelihoods.items():
-                if {spec.name for spec in likelihood.parameters} == set(fitted[0]) & {
-                    "false_share"
-                }:
+                if likelihood.names == set(fitted[0]) & {"false_share"}:
                     return name
         return method
 
@@ -213,7 +220,7 @@ def most_general(likelihoods: Mapping[str, Likelihood]) -> str:
     """The one to search with: it can explain zeros as lost, and counts as bursts."""
 
     def reach(name: str) -> list[bool]:
-        has = {spec.name for spec in likelihoods[name].parameters}
+        has = likelihoods[name].names
         return [parameter in has for parameter in ("false_share", "burstiness", "dispersion")]
 
     return max(likelihoods, key=reach)
