@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ztpdist.model import zeros
 from ztpdist.model.counts import Labels
+from ztpdist.model.cp import CPModel
 from ztpdist.model.states import without
 from ztpdist.report.page import embedded, figure_style, png, write_page
 from ztpdist.report.verdict import judge
@@ -64,7 +66,10 @@ def _components(fit: Fit, labels: Labels) -> Figure:
     shown, order = min(fit.rank, _COMPONENTS_SHOWN), len(fit.shape)
     figure = Figure(figsize=(min(3.4 * order + 0.6, 14), 0.3 + 1.65 * shown))
     grid = figure.subplots(shown, order, squeeze=False)
-    masses = [_masses(fit, r) for r in range(fit.rank)]
+    # Over the known cells only: what a component would put in the others is extrapolation.
+    scaled = [fit.factors[0] * fit.weights, *fit.factors[1:]]
+    parts = (CPModel(tuple(factor[:, [r]] for factor in scaled)) for r in range(fit.rank))
+    masses = [[m.clip(0) for m in replace(fit, model=part).slice_totals] for part in parts]
     totals = np.array([mass[0].sum() for mass in masses])
     for r, row in zip(np.argsort(-totals, kind="stable"), grid, strict=False):
         for axes, mass, values, empty in zip(
@@ -77,20 +82,6 @@ def _components(fit: Fit, labels: Labels) -> Figure:
     for axes, mode in zip(grid[0], labels.modes, strict=True):
         axes.set_title(mode, weight="bold")
     return figure
-
-
-def _masses(fit: Fit, r: int) -> list[np.ndarray]:
-    """One component's rates summed for each label, without the impossible cells."""
-    masses = [fit.weights[r] * factor[:, r] for factor in fit.factors]
-    if fit.structural is None:
-        return masses
-    cells = fit.structural.coords
-    rates = fit.weights[r] * np.prod(
-        [f[at, r] for f, at in zip(fit.factors, cells, strict=True)], axis=0
-    )
-    return [
-        (m - np.bincount(at, rates, len(m))).clip(0) for m, at in zip(masses, cells, strict=True)
-    ]
 
 
 def _profile(axes: Any, shares: np.ndarray, values: np.ndarray) -> None:
@@ -116,7 +107,8 @@ def _rank_choice(fit: Fit) -> Figure:
     scores["score"] -= scores.score[scores.chosen].iloc[0]
     figure = Figure(figsize=(9, 3.2))
     for axes, name in zip(figure.subplots(1, 2), ("rank", "method"), strict=True):
-        rows = scores if name == "rank" else scores[scores["rank"] == fit.rank]
+        at_rank = scores["rank"] == fit.rank
+        rows = scores[scores.chosen | ~at_rank if name == "rank" else at_rank]
         best = rows.sort_values("score").groupby(name).head(1).sort_values(name)
         places = range(len(best))
         axes.errorbar(places, best.score, best.standard_error, fmt="o", color=_BLUE, ms=4)
@@ -131,7 +123,8 @@ def _rank_choice(fit: Fit) -> Figure:
         axes.set_xticks(places, best[name].astype(str))
         axes.set_xlabel("Rank" if name == "rank" else f"Likelihood, at rank {fit.rank}")
         if best.score.max() > 30 * max(best.standard_error.median(), 1):
-            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(-best.score.min(), 10))))
+            linear = 10 ** np.ceil(np.log10(max(-best.score.min(), 10)))
+            axes.set_yscale("symlog", linthresh=1.001 * linear)  # Or a tick can fall inside it.
             axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
             axes.set_ylim(min(1.5 * best.score.min(), -3), 2 * best.score.max())
         axes.grid(axis="y")

@@ -58,7 +58,8 @@ def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
 
 
 def _mean(row: Any) -> tuple[str, str]:
-    text = number(row["error"]) + (f" ± {row['deviation']:.2g}" if row["fits"] > 1 else "")
+    deviation = 0 if row["deviation"] < 1e-4 * row["error"] else row["deviation"]  # Only rounding.
+    text = number(row["error"]) + (f" ± {deviation:.2g}" if row["fits"] > 1 else "")
     if not math.isnan(row["total_ratio"]):
         text += f" (total ×{number(row['total_ratio'])})"
     return text, ", ".join(f"{row[k]} {k}" for k in ("unconverged", "failed", "pending") if row[k])
@@ -118,14 +119,13 @@ def _matrix_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
         for title, fits in (panels(sweep, nuclear)[:MOST_ROWS] if len(nuclear) else ())
     ]
     header = ["Setting", f"Slope in {x}", "Slope of rate (3)", "Least bound (5)", "M feasible"]
-    note = (
-        "McRae and Davenport's bound (5) applies wherever M "
-        "is feasible. Slopes are of log relative "
-        "error. Minimax bounds are for the worst M of a "
-        "class, so one M's error may lie below them: "
-        "Theorem 2 (block_variance) holds with a probability under 1/2, and Theorem 3 "
-        "(block_missing) bounds the expected squared error, of which the root is drawn."
-    )
+    note = "Bound (5) applies wherever M is feasible. Slopes are of log relative error."
+    if nuclear.generator.str.startswith("block").any():
+        note += (
+            " Minimax bounds are for the worst M of a class, so one M's error may lie below them: "
+            "Theorem 2 (block_variance) holds with a probability under 1/2, and Theorem 3 "
+            "(block_missing) bounds the expected squared error, of which the root is drawn."
+        )
     return Table(
         "The nuclear-norm estimator beside its theory", note, [*header, "Bound held"], rows
     )
