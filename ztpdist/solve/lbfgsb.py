@@ -20,6 +20,7 @@ from ztpdist.solve.stopping import Status, Stopping
 
 BYTES_PER_VARIABLE = 500  # Mostly SciPy's: its workspace, and its bounds as Python objects.
 _FIRST_ROUND = 10
+_LOG_ROUND = 30  # A logarithm's curvature follows its entry, so its scale never settles.
 # The gain that the gradient may still promise, in units of the tolerance: when SciPy reports
 # convergence, and when no step gains anything. The last is in units of log-likelihood.
 _CONFIRMS, _SETTLES, _UNMEASURABLE = 3, 1000, 1e-6
@@ -62,8 +63,8 @@ class Problem:
 
     def solve(self, stack: np.ndarray, parameters: Sequence[float], stopping: Stopping) -> Solution:
         single = self.objective.suits_single_precision(stopping.ftol)
-        parameters, iterations, length = tuple(parameters), 0, _FIRST_ROUND
-        length *= 3 if self.strength else 1  # Logarithms need rescaling less often.
+        parameters, iterations = tuple(parameters), 0
+        length, growth = (_LOG_ROUND, 1) if self.strength else (_FIRST_ROUND, 2)
         status, value = Status.ITERATION_LIMIT, np.inf
         with one_blas_thread():
             while iterations < stopping.max_iterations:
@@ -72,7 +73,7 @@ class Problem:
                     stack, parameters, stopping, allowed, single
                 )
                 iterations += result.nit
-                length *= 2
+                length *= growth
                 negligible = max(stopping.ftol, 1e-15) * max(abs(result.fun), 1)
                 stalled, value = not value - result.fun > negligible, result.fun
                 if result.status == 1:

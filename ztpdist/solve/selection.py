@@ -174,7 +174,7 @@ class Search:
             position = STRENGTHS.index(best.candidate.strength) + direction
             while 0 <= position < len(STRENGTHS):
                 trial = self._try(best.candidate._replace(strength=STRENGTHS[position]), best)
-                if trial.score > best.score - 0.1:
+                if trial.score > best.score + 0.1 * direction:  # A tie goes to the stronger.
                     break
                 best, position = trial, position + direction
             if best is not start:
