@@ -46,7 +46,7 @@ for k, pick in enumerate(picks):
             "init": start,
             "threads": 1,
         }
-        # Loads the compiled kernels, whose cost width.py measures, and scores pyttb's fit.
+        # Loads the compiled kernels, whose cost kernel.py measures, and scores pyttb's fit.
         probe = ztpdist.fit(counts, 5, method, reference=theirs, max_iterations=1, **options)
         ours, our_seconds = common.timed(ztpdist.fit, counts, 5, method, **options)
         rows.append(

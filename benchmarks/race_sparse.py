@@ -1,11 +1,13 @@
 """Sparse Poisson against pyttb's cp_apr and pygenten, as time to the same likelihood.
 
-Each peer runs from our start, with its own defaults. We are timed to the first iteration limit, in
-a rising series, at which we are within 0.01 for each parameter of the likelihood that it reached.
+All start from one point. The goal is within 0.01 for each parameter of our converged fit. Each
+solver is rerun with a rising limit on its iterations, and the first run to reach the goal counts.
 """
 
+import io
 import os
 import sys
+import warnings
 from contextlib import redirect_stdout
 
 import common
@@ -15,28 +17,36 @@ import pyttb
 
 import ztpdist
 
-CASES = [((150, 120, 100), 5, 0.02), ((300, 250, 200), 10, 0.005)]
-LIMITS = np.unique(np.geomspace(3, 3000, 25).astype(int)).tolist()
+CASES = [((100, 80, 60), 5, 0.05), ((300, 250, 200), 10, 0.005)]
+LIMITS = np.unique(np.geomspace(1, 3000, 18).astype(int)).tolist()
+GIVE_UP_SECONDS = 10
+
+warnings.simplefilter("ignore", RuntimeWarning)  # cp_apr takes the logarithm of zero.
+
+
+def ours(tensor, start, limit):
+    return ztpdist.fit(tensor, method="poisson", init=start, threads=1, max_iterations=limit)
 
 
 def cp_apr(algorithm):
-    return lambda tensor, start: pyttb.cp_apr(
-        tensor, start.ncomponents, algorithm=algorithm, init=start, printitn=0, stoptime=30
+    return lambda tensor, start, limit: pyttb.cp_apr(
+        tensor, start.ncomponents, algorithm=algorithm, init=start, maxiters=limit, printitn=0
     )[0]
 
 
 def genten(solver, dense):
-    return lambda tensor, start: solver(
+    return lambda tensor, start, limit: solver(
         tensor.to_tensor() if dense else tensor,
         rank=start.ncomponents,
         init=start,
         loss_function_type="poisson",
+        maxiters=limit,
         printitn=0,
-        maxsecs=30,
     )[0].copy()
 
 
-PEERS = {
+SOLVERS = {
+    "ztpdist": ours,
     "cp_apr mu": cp_apr("mu"),
     "cp_apr pdnr": cp_apr("pdnr"),
     "pygenten gcp_sgd": genten(pygenten.gcp_sgd, dense=False),
@@ -46,23 +56,22 @@ PEERS = {
 for shape, rank, mean in CASES:
     problem = ztpdist.simulate(shape, rank=rank, generator="gamma", beta=mean, alpha=mean, seed=3)
     tensor = pyttb.tensor(problem.counts.astype(float)).to_sptensor()
-    start, slack = common.random_start(shape, rank, mean, 3), 0.01 * rank * sum(shape)
-    options = {"method": "poisson", "init": start, "threads": 1}
-    ztpdist.fit(tensor, **options, max_iterations=1)  # Loads the compiled kernels.
-    whole, seconds = common.timed(ztpdist.fit, tensor, **options)
-    print(f"{shape}, rank {rank}, {tensor.nnz:,} non-zeros: our whole fit {seconds:.2f} s")
-    for name, peer in PEERS.items():
-        with redirect_stdout(None):
-            model, theirs = common.timed(peer, tensor, pyttb.ktensor(start))
-        goal = ztpdist.fit(tensor, **options, max_iterations=1, reference=model).reference_objective
+    tensor.subs = np.ascontiguousarray(tensor.subs)  # pygenten fails on any other layout.
+    start = common.random_start(shape, rank, mean, 3)
+    goal = ours(tensor, start, LIMITS[-1]).objective + 0.01 * rank * sum(shape)
+    print(f"{shape}, rank {rank}, {tensor.nnz:,} non-zeros")
+    for name, solver in SOLVERS.items():
+        last = np.inf
         for limit in LIMITS:
-            ours, seconds = common.timed(ztpdist.fit, tensor, **options, max_iterations=limit)
-            if (reached := ours.objective <= goal + slack) or ours.converged:
+            with redirect_stdout(io.StringIO()):
+                model, seconds = common.timed(solver, tensor, pyttb.ktensor(start), limit)
+            scored = ztpdist.fit(tensor, rank, "poisson", max_iterations=1, reference=model)
+            short = scored.reference_objective - goal
+            if short <= 0 or (short == last and limit > 100) or seconds > GIVE_UP_SECONDS:
                 break
-        outcome = (
-            f"ours {seconds:.3f} s, {theirs / seconds:.0f} times" if reached else "not reached"
-        )
-        print(f"  {name}: {theirs:.1f} s to {goal - whole.objective:+.1f} of our end; {outcome}")
+            last = short
+        outcome = "reached" if short <= 0 else f"{short:,.0f} short"
+        print(f"  {name}: {seconds:.3f} s, {limit} iterations allowed, {outcome}", flush=True)
 
 sys.stdout.flush()
 os._exit(0)  # pygenten aborts at a normal exit.

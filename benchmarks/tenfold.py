@@ -15,15 +15,16 @@ from ztpdist.study.cells import Study
 
 def generating(folder, scale):
     experiment = {"shape": [200 * scale, 200, 200], "fraction": 0.1}
-    study = Study.load({"output": str(folder), "experiments": {"a": experiment}})
+    study = Study.load(overrides={"output": str(folder), "experiments": {"a": experiment}})
     return partial(steps.generate, study, 1)
 
 
 def publishing(folder, scale):
     experiment = {"size": 4, "rank": 1, "alpha": [4, 8], "fraction": [0.7, 0.8, 0.9, 1]}
     config = {"output": str(folder), "methods": "constant", "replicates": 500 * scale}
-    study = Study.load(config | {"experiments": {"a": experiment}})
-    ztpdist.run_study(study.config.model_dump(mode="json", exclude_unset=True))
+    config |= {"experiments": {"a": experiment}}
+    ztpdist.run_study(config)
+    study = Study.load(overrides=config)
     return lambda: (steps.gather(study, 1), steps.report(study, 1))
 
 

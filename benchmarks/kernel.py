@@ -1,4 +1,4 @@
-"""The cost of an evaluation and of compiling, two cores against one, and a race with cp_apr."""
+"""The cost of an evaluation and of compiling, and two cores against one."""
 
 import os
 import subprocess
@@ -7,7 +7,6 @@ import tempfile
 
 import common
 import numpy as np
-import pyttb
 
 import ztpdist
 from ztpdist.model.inputs import as_counts
@@ -33,23 +32,6 @@ for name, likelihood in LIKELIHOODS.items():
 counts = ztpdist.simulate(size=200, alpha=25, fraction=0.8).counts
 one, two = (common.timed(ztpdist.fit, counts, 5, "ztp", threads=n)[1] for n in (1, 2))
 print(f"One fit at I = 200: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f} times")
-
-sparse = ztpdist.simulate(
-    (300, 250, 200), rank=10, generator="gamma", beta=0.005, alpha=0.005, seed=3
-)
-tensor = pyttb.tensor(sparse.counts.astype(float)).to_sptensor()
-start = common.random_start(tensor.shape, 10, 0.005, 3)
-ztpdist.fit(tensor, 10, "poisson", max_iterations=1)
-(model, _, _), theirs = common.timed(
-    pyttb.cp_apr, tensor, 10, init=pyttb.ktensor(start), maxiters=200, printitn=0
-)
-ours, seconds = common.timed(
-    ztpdist.fit, tensor, 10, "poisson", init=start, reference=model, threads=1
-)
-print(
-    f"Sparse Poisson, {tensor.nnz:,} non-zeros: {seconds:.2f} s, cp_apr {theirs:.1f} s; "
-    f"our objective less its: {ours.objective - ours.reference_objective:.1f}"
-)
 
 with tempfile.TemporaryDirectory() as cache:
     code = "import ztpdist; ztpdist.fit(ztpdist.simulate(size=50, fraction=0.5).counts, 5, 'ztp')"
