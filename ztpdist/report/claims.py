@@ -119,9 +119,12 @@ def _falling(trends: list[pd.Series], name: str, along: str) -> Finding:
     return holds, f"{name} by {along}: {'; '.join(shown)}."
 
 
-@_claim("The Oracle has the lowest error at every fraction.", "all three methods at beta ≥ 1")
+@_claim(
+    "The Oracle has the lowest error at every fraction.",
+    "all three methods at beta ≥ 1, at a size that meets the theorem's condition",
+)
 def _oracle_is_best(means: pd.DataFrame) -> Finding:
-    rows = means[means.beta >= 1]
+    rows = means[(means.beta >= 1) & means.large]  # The paper says this of Figure 2 alone.
     ratio = rows.oracle / rows[["poisson", "ztp"]].min(axis=1, skipna=False)
     return _at_most(rows, ratio, TIE, "Its error over the next best")
 

@@ -31,6 +31,7 @@ _PATIENCE = 2
 _SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15
 _POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
 _SEARCH_ITERATIONS = 150
+_ENTRIES_PER_POSITIVE, _ALWAYS_AFFORDABLE = 3, 100_000  # Entries of the factors.
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
 
 
@@ -102,6 +103,9 @@ class Search:
         """Search over whichever of the two is None."""
         shape = self._usable.counts.shape
         highest = math.prod(shape) // max(shape)  # No tensor of this shape has a higher rank.
+        # On a vast sparse tensor, this keeps time and memory in step with the non-zeros.
+        affordable = _ENTRIES_PER_POSITIVE * self._usable.counts.nonzeros // sum(shape)
+        highest = min(highest, max(affordable, _ALWAYS_AFFORDABLE // sum(shape), 2))
         ranks = [r for r in RANKS if r <= highest] if rank is None else sorted({1, rank})
         tune = self._best_strength if strength is None else lambda trial: trial
 
