@@ -35,15 +35,8 @@ class StudyFolder:
         return self
 
     def start(self, *arguments, cores=2, **options):
-        command = [
-            sys.executable,
-            "-m",
-            "snakemake",
-            "-s",
-            ROOT / "Snakefile",
-            "--cores",
-            str(cores),
-        ]
+        command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile"]
+        command += ["--cores", str(cores)] if cores else []
         command += ["--configfile", "study.yaml", *arguments]
         log = self.folder / f"run{len(self.started)}.log"
         with log.open("w") as stream:

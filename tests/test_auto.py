@@ -198,6 +198,13 @@ def test_a_vast_sparse_tensor_is_fitted_and_its_top_suspects_found():
     assert {*map(tuple, top)} == {*map(tuple, np.argwhere(block == 0) * 400)}
 
 
+def test_the_searched_rank_follows_the_non_zeros_of_a_vast_tensor():
+    rng = np.random.default_rng(0)
+    blocks = [rng.integers(0, 6, (3, 300)) + 6 * k for k in range(6)]
+    counts = from_cells((12_000,) * 3, np.concatenate(blocks, axis=1), np.ones(1800))
+    assert ztpdist.fit(counts, method="poisson", prior=0.1).scores["rank"].max() == 2
+
+
 def test_greatest_cells_of_one_component_are_exact():
     model = CPModel.from_stack(np.random.default_rng(0).gamma(1, size=(84, 1)), SHAPE)
     assert np.allclose(
@@ -212,4 +219,12 @@ def test_portal_with_half_its_cells_zeroed(shared_data):
     lost = np.random.default_rng(7).random(real.shape) < 0.5
     result = ztpdist.fit(np.where(lost, 0, real))
     assert np.linalg.norm((result.rates() - real)[lost]) / np.linalg.norm(real[lost]) < 0.68
+    assert 0.8 < result.total / real.sum() < 1.25
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_single_cells_are_not_left_at_rank_one(shared_data, seed):
+    real = ztpdist.read_counts(shared_data / "pbmc_10x").to_numpy()
+    result = ztpdist.fit(real * (np.random.default_rng(seed).random(real.shape) >= 0.5))
+    assert result.rank > 1
     assert 0.8 < result.total / real.sum() < 1.25

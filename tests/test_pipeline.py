@@ -74,7 +74,7 @@ def test_reports(finished):
     assert page.count("data:image/png") == 3
     assert not re.search(r"""(src|href)="(?!data:|#)""", page)
     assert (finished.output / "figures/small.pdf").read_bytes().startswith(b"%PDF")
-    finished.run("--report", "snakemake.html")
+    finished.run("--report", "snakemake.html", cores=None)
     assert "small.png" in (finished.folder / "snakemake.html").read_text()
     assert "Nothing to be done" in finished.run()
 

@@ -4,3 +4,5 @@ rerun-incomplete: true
 nolock: true
 # A study's content is in the names of its marker files, so times are all that need comparing.
 rerun-triggers: mtime
+# So that `--report` needs no `--cores`.
+cores: all

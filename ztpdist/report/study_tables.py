@@ -58,7 +58,7 @@ def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
 
 
 def _mean(row: Any) -> tuple[str, str]:
-    deviation = 0 if row["deviation"] < 1e-4 * row["error"] else row["deviation"]  # Only rounding.
+    deviation = 0 if row["deviation"] < 1e-9 * row["error"] else row["deviation"]  # Only rounding.
     text = number(row["error"]) + (f" ± {deviation:.2g}" if row["fits"] > 1 else "")
     if not math.isnan(row["total_ratio"]):
         text += f" (total ×{number(row['total_ratio'])})"
