@@ -33,6 +33,7 @@ VARIANTS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "latin-1": CLEAN.encode("latin-1"),
     "title": "Survey by site, taxon\n\nsep=,\n" + CLEAN,
+    "title on two lines": '"Survey of\nrodents",,\n' + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
     "header case": CLEAN.replace("site,taxon,n", "SITE, Taxon ,N"),
     "padding": CLEAN.replace(",", " , "),
@@ -87,6 +88,13 @@ def test_remarks_and_lookalike_labels_get_a_note(tmp_path):
 def test_codes_keep_their_leading_zeros_far_down_a_file(tmp_path):
     counts = read(tmp_path, "a,b\n" + "007,1\n7,1\n" * 300_000, "a,b").to_xarray()
     assert counts.to_series().to_dict() == {("007", 1): 300_000, ("7", 1): 300_000}
+
+
+@pytest.mark.parametrize("pairs", [10, 60_000])
+def test_a_label_of_spaces_is_blank_in_a_table_of_any_length(pairs):
+    frame = pd.DataFrame({"a": ["x", "y"] * pairs + [" " * 8], "b": "u"})
+    counts = read_counts(frame, "a,b")
+    assert (counts.values.tolist(), counts.rows_left_out) == ([pairs, pairs], 1)
 
 
 def test_rows_left_out_absent_rows_and_exposure(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -17,23 +18,11 @@ def data_rows(
 ) -> tuple[pd.DataFrame, int]:
     """Without empty rows, repeats of the header, totals, and rows that lack a label."""
 
-    def says(at: int, *words: str, rows: pd.DataFrame = frame) -> np.ndarray:
-        if rows[at].dtype.kind in "iufM":
-            return rows[at].isna().to_numpy() & ("" in words)
-        if isinstance(rows[at].dtype, pd.CategoricalDtype) or len(rows) < 10**5:
-            codes, texts = columns.distinct(rows[at])
-            matches = np.array([text.casefold() in words for text in texts])
-            return np.isin(codes, np.flatnonzero(matches[:-1]).tolist() + [-1] * ("" in words))
-        # Many distinct values, such as times: look closely only at those short enough.
-        texts = rows[at].astype("string").fillna("")
-        found = (texts.str.len() <= max(map(len, words)) + 4).to_numpy(bool, copy=True)
-        found[found] = texts[found].str.strip().str.lower().isin(words)
-        return found
-
-    blanks = [says(at, "") for at in at_modes]
+    says = {at: _matcher(frame[at]) for at in at_modes}
+    blanks = [says[at]("") for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)
     suspects = frame[unlabelled]
-    empty = np.logical_and.reduce([says(at, "", rows=suspects) for at in frame.columns])
+    empty = np.logical_and.reduce([_matcher(suspects[at])("") for at in frame.columns])
     left_out = int((~empty).sum())
     if left_out:
         row = suspects.index[~empty][0]
@@ -47,9 +36,9 @@ def data_rows(
             f"and were left out, from row {row:,}."
         )
 
-    repeats = says(at_modes[0], header[at_modes[0]].casefold())
+    repeats = says[at_modes[0]](header[at_modes[0]].casefold())
     for at in frame.columns if repeats.any() else ():
-        repeats = repeats & says(at, header[at].casefold())
+        repeats = repeats & _matcher(frame[at])(header[at].casefold())
     keep = ~(unlabelled | repeats)
     others = [at for at in frame.columns if at not in at_modes]
     if others:
@@ -64,7 +53,7 @@ def data_rows(
             )
             keep[last], left_out = False, left_out + 1
         for at in at_modes:
-            if (totals := keep & says(at, *TOTALS)).any() and _sums_the_rest(
+            if (totals := keep & says[at](*TOTALS)).any() and _sums_the_rest(
                 frame, totals, keep, others
             ):
                 notes.append(
@@ -77,6 +66,25 @@ def data_rows(
             raise ValueError(f"the column {blank[0]!r} is empty.")
         raise ValueError("no row below the header has a label for every mode.")
     return frame if keep.all() else frame[keep], left_out
+
+
+def _matcher(column: pd.Series) -> Callable[..., np.ndarray]:
+    """A function from lower-case words to the rows that hold one of them, once trimmed."""
+    if column.dtype.kind in "iufM":
+        return lambda *words: column.isna().to_numpy() & ("" in words)
+    if isinstance(column.dtype, pd.CategoricalDtype) or len(column) < 10**5:
+        codes, texts = columns.distinct(column)
+        folded = dict(zip([*range(len(texts) - 1), -1], map(str.casefold, texts), strict=True))
+        return lambda *words: np.isin(codes, [c for c, text in folded.items() if text in words])
+    trimmed = column.astype("string").fillna("").str.strip()
+    lengths = trimmed.str.len().to_numpy(np.int32)
+
+    def among_many(*words: str) -> np.ndarray:  # Such as times, few of which have a word's length.
+        found = np.isin(lengths, [len(word) for word in words])
+        found[found] = trimmed[found].str.lower().isin(words)
+        return found
+
+    return among_many
 
 
 def _is_footer(frame: pd.DataFrame, row: int, label: int, others: list[int]) -> bool:

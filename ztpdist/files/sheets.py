@@ -122,7 +122,7 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
     found = {mark: _find_header(_rows(lines, mark), wanted) for mark in _SEPARATORS}
     separator = max(found, key=lambda mark: found[mark][0])
     _, row, header = found[separator]
-    unbinned = {_fold(name) for name in wanted}
+    unbinned = {_fold(name) for name in wanted}  # "date:month" matches no header.
 
     def load(needed: Sequence[int]) -> pd.DataFrame:
         require_memory(3 * path.stat().st_size, "Reading this file")
@@ -131,12 +131,16 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
         kinds: dict[int, Any] = dict.fromkeys(range(len(header) + 1), "S1")
         kinds |= dict.fromkeys(needed, pd.ArrowDtype(pa.string()))
         try:
-            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            with (
+                open_text(path, encoding) as stream,
+                warnings.catch_warnings(action="error", category=pd.errors.ParserWarning),
+            ):
+                for _ in range(row):  # `skiprows` counts records, and a title may hold any quote.
+                    stream.readline()
                 frame = pd.read_csv(
-                    path,
+                    stream if row else path,  # Only a path is read in parallel.
                     sep=separator,
                     encoding=encoding,
-                    skiprows=row,
                     header=None,
                     names=list(kinds),
                     dtype=kinds,
@@ -149,11 +153,7 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
             raise ValueError(f"not all of it is {encoding} text. Give its --encoding.") from None
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             line = re.search(r"(?:line|row) (\d+)", str(error))
-            raise ValueError(_ragged(int(line[1]) if line else None, separator)) from None
-        if frame.empty or _fold(str(frame.iloc[0][needed[0]])) != _fold(header[needed[0]]):
-            raise ValueError(
-                f"a quote above the header runs over several lines, before row {row + 1}."
-            )
+            raise ValueError(_ragged(int(line[1]) + row if line else None, separator)) from None
         frame = frame.iloc[1:]
         frame.index += row + 1
         if (extra := np.asarray(frame[len(header)], "S1").view(np.uint8) > ord(" ")).any():
