@@ -41,7 +41,10 @@ with tempfile.TemporaryDirectory() as scratch:
         "year": times.astype("datetime64[Y]").astype(int) + 1970,
     }
     pyarrow.csv.write_csv(pa.table(log), path)
-    bare = common.timed(pd.read_csv, path)[1]
     for modes in ("site,species,year", "site,species,time:week"):
-        seconds = common.timed(ztpdist.read_counts, path, modes)[1]
+        pairs = [  # Single runs differ by a third.
+            (common.timed(pd.read_csv, path)[1], common.timed(ztpdist.read_counts, path, modes)[1])
+            for _ in range(5)
+        ]
+        bare, seconds = np.median(pairs, axis=0)
         print(f"{modes}: {seconds:.1f} s, pandas.read_csv {bare:.1f} s, ratio {seconds / bare:.2f}")

@@ -7,6 +7,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -158,8 +159,13 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
         frame.index += row + 1
         if (extra := np.asarray(frame[len(header)], "S1").view(np.uint8) > ord(" ")).any():
             raise ValueError(_ragged(frame.index[extra.argmax()], separator))
-        repetitive = [at for at in needed if _fold(header[at]) in unbinned]
-        return frame[list(needed)].astype(dict.fromkeys(repetitive, "category"))
+        frame = frame[list(needed)]
+        repetitive = {at: frame[at] for at in needed if _fold(header[at]) in unbinned}
+        with ThreadPoolExecutor() as pool:  # Arrow releases the interpreter's lock.
+            encoded = list(pool.map(lambda column: column.astype("category"), repetitive.values()))
+        for at, column in zip(repetitive, encoded, strict=True):
+            frame[at] = column
+        return frame
 
     return Sheet(header, load, "." if separator == "," else None)
 
