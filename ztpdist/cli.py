@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ztpdist import __version__
+from ztpdist.files.options import OPTIONS
 
 _EXAMPLES = """examples:
   ztpdist inspect surveys.csv --modes plot,species,year
@@ -25,24 +26,13 @@ _EXAMPLES = """examples:
 """
 
 
-_READING = {
-    "modes": "the columns that label a cell, such as plot,species,date:month",
-    "count": "the column of counts (default: each row is one event)",
-    "wide": "a name for the mode that a wide table's column headers label",
-    "exposure": "the column that multiplies each cell's rate",
-    "absent": "what a cell with no row is: zero (default) or unknown",
-    "date_order": "dmy, mdy or ymd, where the dates do not show it",
-    "decimal": "the decimal mark, where the numbers do not show it",
-    "encoding": "for text that is not UTF-8, UTF-16 or Windows-1252",
-    "index_base": "0 or 1, where a tensor file does not show it",
-    "name": "the sheet or variable, in a file with several",
-}
-
-
 def _read(args: argparse.Namespace) -> Any:
     from ztpdist.files.reading import read_counts
 
-    given = {name: value for name in _READING if (value := getattr(args, name)) is not None}
+    given = {name: getattr(args, name) for name in OPTIONS}
+    for name, values in given.items():
+        if values and name != "where":  # A list may come in parts; otherwise the last one counts.
+            given[name] = ",".join(values) if OPTIONS[name].default == () else values[-1]
     return read_counts(args.file, **given)
 
 
@@ -128,9 +118,9 @@ def _parser() -> argparse.ArgumentParser:
     inspect = command(_inspect, "show how a file is read")
     for sub in (fit, inspect):
         sub.add_argument("file", metavar="FILE")
-        for name, text in _READING.items():
-            kind = int if name == "index_base" else str
-            sub.add_argument(f"--{name.replace('_', '-')}", type=kind, help=text)
+        for name, option in OPTIONS.items():
+            about = option.metadata["about"].replace("%", "%%")
+            sub.add_argument(f"--{name.replace('_', '-')}", action="append", help=about)
     fit.add_argument(
         "--out",
         metavar="DIR",
@@ -159,7 +149,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     which.add_argument("--cells", metavar="FILE", help="a table with a column for each mode")
     predict.add_argument("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
-    predict.add_argument("--date-order", help=_READING["date_order"])
+    predict.add_argument("--date-order", help=OPTIONS["date_order"].metadata["about"])
 
     run = command(_run, "run or resume a study")
     status = command(_status, "count a study's done, failed and pending cells")

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.files import arrays, columns, dates, sheets, tensor_text
+from ztpdist.files.options import ReadOptions
 from ztpdist.files.tables import TableOptions, counts_from_table
 from ztpdist.model.checks import check_choice
 from ztpdist.model.counts import Counts, Labels, from_cells
@@ -21,38 +22,15 @@ from ztpdist.model.inputs import is_instance
 
 
 def read_counts(
-    source: Any,
-    modes: Sequence[str] | str | None = None,
-    count: str | None = None,
-    *,
-    wide: str | None = None,
-    exposure: str | None = None,
-    absent: str = "zero",
-    date_order: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    index_base: int | None = None,
-    name: str | None = None,
+    source: Any, modes: Sequence[str] | str | None = None, count: str | None = None, **more: Any
 ) -> Counts:
-    """Read counts from a file, a 10x or Zarr folder, or a pandas DataFrame.
-
-    Args:
-        modes: A table's columns that label a cell. `"date:month"` bins dates by hour, day, week,
-            month or year. For an array, names for its modes, or the order of those it has.
-        count: The column of counts. Without it, each row is one event.
-        wide: For a table with counts in all its other columns, a name for the mode that their
-            headers label. A table read with a single mode is wide.
-        exposure: The column that multiplies each cell's rate.
-        absent: What a cell with no row is: a suspect `zero`, or `unknown`.
-        date_order: `dmy`, `mdy` or `ymd`, where the dates do not show it.
-        decimal: `.` or `,`, where the numbers do not show it.
-        encoding: That of a text file which is not UTF-8, UTF-16 or Windows-1252.
-        index_base: 0 or 1, where a tensor file does not show it.
-        name: The sheet or variable, in a file that has several.
-    """
-    names = [m.strip() for m in modes.split(",")] if isinstance(modes, str) else list(modes or ())
-    check_choice("absent", absent, ("zero", "unknown"))
-    options = TableOptions(names, count, wide, exposure, absent, date_order, decimal)
+    """Read counts from a file, a folder or a pandas DataFrame, with the `ReadOptions`."""
+    given = ReadOptions.of(modes=modes, count=count, **more)
+    names, absent, name, encoding = list(given.modes), given.absent, given.name, given.encoding
+    wide, exposure, index_base = given.wide, given.exposure, given.index_base
+    options = TableOptions(
+        names, count, wide, exposure, absent or "zero", given.date_order, given.decimal
+    )
     if is_instance(source, "pandas.DataFrame"):
         return counts_from_table(sheets.from_frame(source, options.columns), options)
     path = Path(os.path.expanduser(source))
