@@ -1,6 +1,6 @@
 # `snakemake --cores N` runs config.yaml, and `--configfile mine.yaml` runs that study instead.
 # There is no `configfile:` line, as Snakemake would merge its experiments into the user's.
-from ztpdist.pipeline import Plan
+from ztpdist.study.pipeline import Plan
 
 plan = Plan(workflow)
 

@@ -5,9 +5,9 @@ import argparse
 import common
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import ztpdist
-from ztpdist.model import zeros
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("family", choices=["paper", "harder", "clean", "race"])
@@ -38,7 +38,9 @@ def coverage(fit, problem, rng):
     """Of 90% intervals at lost cells. Randomising within each count removes the discreteness."""
     cells = rng.permutation(np.argwhere(~problem.mask | problem.mask.all()))[:20_000]
     truth = problem.true_counts[tuple(cells.T)]
-    law = zeros.distribution(fit.predict(cells), zeros.Spread(fit.dispersion, fit.burstiness))
+    mean = fit.predict(cells)
+    extra = fit.dispersion * mean + fit.burstiness + 1e-9
+    law = stats.nbinom(mean / extra, 1 / (1 + extra))
     quantile = law.cdf(truth) - rng.random(len(truth)) * law.pmf(truth)
     return np.mean((quantile > 0.05) & (quantile < 0.95))
 

@@ -9,10 +9,10 @@ import common
 import numpy as np
 
 import ztpdist
-from ztpdist.model.inputs import as_counts
+from ztpdist.data.inputs import as_counts
+from ztpdist.engine.objective import Objective
+from ztpdist.engine.placement import Threads
 from ztpdist.model.likelihoods import LIKELIHOODS
-from ztpdist.solve.objective import Objective
-from ztpdist.solve.placement import Threads
 
 print("ns for each cell used, at I = 100, rank 5, float32 (dense layout, sparse layout):")
 problem = ztpdist.simulate(beta=4, alpha=8, fraction=0.2)

@@ -29,7 +29,11 @@ def run(folder, config, cores):
             for member in (process, *process.children(recursive=True)):
                 words = member.cmdline()
                 kind = "worker" if "--multiprocessing-fork" in words else "snakemake"
-                kind = words[words.index("ztpdist.steps") + 1] if "ztpdist.steps" in words else kind
+                kind = (
+                    words[words.index("ztpdist.cli.steps") + 1]
+                    if "ztpdist.cli.steps" in words
+                    else kind
+                )
                 status = Path(f"/proc/{member.pid}/status").read_text()
                 peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 // 10**6
                 peaks[kind] = max(peaks.get(kind, 0), peak)

@@ -6,14 +6,15 @@ import xarray as xr
 from scipy import stats
 
 import ztpdist
-from ztpdist.model.counts import from_cells
+from ztpdist.data.counts import Counts
+from ztpdist.data.inputs import as_counts
+from ztpdist.engine import usable
+from ztpdist.engine.coordinates import LogWithPrior
+from ztpdist.engine.placement import Threads
+from ztpdist.engine.survey import Survey
 from ztpdist.model.cp import CPModel
-from ztpdist.model.inputs import as_counts
 from ztpdist.model.likelihoods import LIKELIHOODS
-from ztpdist.solve import usable
-from ztpdist.solve.coordinates import LogWithPrior
-from ztpdist.solve.placement import Threads
-from ztpdist.solve.survey import Survey
+from ztpdist.model.priors.gamma import Gamma
 
 SHAPE = (30, 28, 26)
 
@@ -145,7 +146,7 @@ def test_a_runaway_ztp_fit_warns_and_a_sound_one_does_not(recwarn):
 def test_the_prior_is_a_gamma_about_each_columns_mean():
     rng = np.random.default_rng(0)
     survey, stack = Survey.of(as_counts(rng.poisson(2, (5, 4)))), rng.uniform(0.2, 2, (9, 2))
-    coordinates = LogWithPrior(stack, survey, {}, 3.0)
+    coordinates = LogWithPrior(stack, survey, LIKELIHOODS["poisson"], (), Gamma(3.0))
 
     def penalty(variables):
         return coordinates.unpack(variables)[1](0.0, np.zeros_like(stack))
@@ -192,7 +193,7 @@ def test_a_vast_sparse_tensor_is_fitted_and_its_top_suspects_found():
     rng = np.random.default_rng(0)
     block = rng.poisson(6, (9, 8, 7)) * (rng.random((9, 8, 7)) < 0.8)
     coords = np.array(np.nonzero(block)) * 400
-    result = ztpdist.fit(from_cells((4000,) * 3, coords, block[block > 0]), 1, prior=0.01)
+    result = ztpdist.fit(Counts((4000,) * 3, coords, block[block > 0]), 1, prior=0.01)
     assert result.false_share == pytest.approx(0.2, abs=0.08)
     top = result.suspects(int((block == 0).sum())).iloc[:, :3].to_numpy()
     assert {*map(tuple, top)} == {*map(tuple, np.argwhere(block == 0) * 400)}
@@ -201,7 +202,7 @@ def test_a_vast_sparse_tensor_is_fitted_and_its_top_suspects_found():
 def test_the_searched_rank_follows_the_non_zeros_of_a_vast_tensor():
     rng = np.random.default_rng(0)
     blocks = [rng.integers(0, 6, (3, 300)) + 6 * k for k in range(6)]
-    counts = from_cells((12_000,) * 3, np.concatenate(blocks, axis=1), np.ones(1800))
+    counts = Counts((12_000,) * 3, np.concatenate(blocks, axis=1), np.ones(1800))
     assert ztpdist.fit(counts, method="poisson", prior=0.1).scores["rank"].max() == 2
 
 

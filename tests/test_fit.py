@@ -147,7 +147,7 @@ def test_unfinished_fits_say_so(problem, monkeypatch):
     with pytest.warns(ztpdist.FitWarning, match="not converged after 3"):
         assert ztpdist.fit(problem.counts, 2, "ztp", max_iterations=3).status == "iteration_limit"
 
-    from ztpdist.solve.objective import Objective
+    from ztpdist.engine.objective import Objective
 
     honest = Objective.__call__
 

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ztpdist.model.counts import from_cells
+from ztpdist.data.counts import Counts
+from ztpdist.data.inputs import as_counts
+from ztpdist.engine.coordinates import NonNegative
+from ztpdist.engine.objective import Objective
+from ztpdist.engine.placement import Threads
 from ztpdist.model.cp import CPModel
-from ztpdist.model.inputs import as_counts
-from ztpdist.model.likelihoods import Poisson, ZeroTruncatedPoisson
-from ztpdist.solve.coordinates import NonNegative
-from ztpdist.solve.objective import Objective
-from ztpdist.solve.placement import Threads
+from ztpdist.model.likelihoods import LIKELIHOODS, POISSON
 
 shapes = st.lists(st.integers(1, 9), min_size=1, max_size=4).flatmap(
     lambda rest: st.integers(2, 90).flatmap(lambda long: st.permutations([long, *rest]))
@@ -45,7 +45,7 @@ def test_value_and_gradient(shape, rank, level, unknown, truncated, seed):
     counts = rng.poisson(level, shape).astype(float)
     counts[rng.random(shape) < unknown] = np.nan
     counts.flat[0] = 2
-    likelihood = ZeroTruncatedPoisson() if truncated else Poisson()
+    likelihood = LIKELIHOODS["ztp"] if truncated else POISSON
     objective = Objective(as_counts(counts).at_least(likelihood.threshold), Threads(1))
     stack, direction = rng.uniform(0.3, 1, (2, sum(shape), rank))
 
@@ -70,30 +70,30 @@ def test_many_shards_sum_to_the_whole_whatever_the_threads(level):
     stack = rng.uniform(0.3, 1, (530, 3))
     one, three = (Objective(as_counts(counts), Threads(n)) for n in (1, 3))
     assert len(one.survey.shard_spans(1)) > 1
-    assert one(stack, Poisson()).value == pytest.approx(reference(stack, counts, False), rel=1e-11)
-    assert np.array_equal(one(stack, Poisson()).gradient, three(stack, Poisson()).gradient)
+    assert one(stack, POISSON).value == pytest.approx(reference(stack, counts, False), rel=1e-11)
+    assert np.array_equal(one(stack, POISSON).gradient, three(stack, POISSON).gradient)
 
 
 def test_a_shape_past_64_bits_costs_only_its_cells():
     rng, shape = np.random.default_rng(1), (20_000,) * 5
-    counts = from_cells(shape, rng.integers(0, 20_000, (5, 3000)), rng.integers(1, 5, 3000))
+    counts = Counts(shape, rng.integers(0, 20_000, (5, 3000)), rng.integers(1, 5, 3000))
     model = CPModel.from_stack(rng.uniform(0.5, 1, (100_000, 2)), shape)
     rates = model.at(counts.coords) + 1e-10
     expected = np.sum(stats.poisson.logsf(0, rates) - stats.poisson.logpmf(counts.values, rates))
     objective = Objective(counts.at_least(1), Threads(1))
-    assert objective(model.stack(), ZeroTruncatedPoisson()).value == pytest.approx(expected)
+    assert objective(model.stack(), LIKELIHOODS["ztp"]).value == pytest.approx(expected)
 
 
 def test_the_solvers_variables_pull_the_gradient_back():
     rng = np.random.default_rng(2)
     objective = Objective(as_counts(rng.poisson(2, (9, 8, 7))), Threads(1))
     stack = rng.uniform(0.5, 1, (24, 3))
-    coordinates = NonNegative(stack, objective.survey, {})
+    coordinates = NonNegative(stack, objective.survey, POISSON, ())
     assert np.allclose(coordinates.unpack(coordinates.start)[0], stack)
 
     def evaluate(variables):
         factors, pull_back = coordinates.unpack(variables)
-        return pull_back(*objective(factors, Poisson())[:2])
+        return pull_back(*objective(factors, POISSON)[:2])
 
     point, step = coordinates.start * rng.uniform(0.5, 2, 72), 1e-5 * rng.normal(size=72)
     change = evaluate(point + step)[0] - evaluate(point - step)[0]

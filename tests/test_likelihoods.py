@@ -1,4 +1,4 @@
-"""Every likelihood, in NumPy and compiled, against scipy.stats and mpmath."""
+"""Every family, dropout and prior by what it must obey, and ours against scipy.stats and mpmath."""
 
 import mpmath as mp
 import numpy as np
@@ -7,18 +7,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ztpdist.model.counts import Counts
-from ztpdist.model.likelihoods import LIKELIHOODS, RATE_SHIFT, TruncatedPoisson
-from ztpdist.solve.objective import Objective
-from ztpdist.solve.placement import Threads
+from ztpdist.data.counts import Counts
+from ztpdist.engine.objective import Objective
+from ztpdist.engine.placement import Threads
+from ztpdist.model.dropouts.truncated import Truncated
+from ztpdist.model.families import FAMILIES
+from ztpdist.model.likelihoods import LIKELIHOODS, POISSON, RATE_SHIFT, Likelihood
+from ztpdist.model.priors import PRIORS
 
-ALL = LIKELIHOODS | {f"least{k}": TruncatedPoisson(k) for k in (2, 7, 50)}
+TRUNCATED = {f"least{k}": Likelihood(POISSON.family, Truncated(k)) for k in (2, 7, 50)}
+ALL = LIKELIHOODS | TRUNCATED
+WITH_REFERENCE = ["poisson", "nb", "bnb", "zip", "zinb", "zibnb", "ztp", "ztnb", *TRUNCATED]
 VALUES = {"false_share": 0.3, "dispersion": 0.4, "burstiness": 1.7}
 every_likelihood = pytest.mark.parametrize("likelihood", ALL.values(), ids=ALL)
+every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=list(FAMILIES))
+with_reference = pytest.mark.parametrize(
+    "likelihood", [ALL[name] for name in WITH_REFERENCE], ids=WITH_REFERENCE
+)
 
 
-def parameters_of(likelihood):
-    return [VALUES[spec.name] for spec in likelihood.parameters]
+def parameters_of(part):
+    return [VALUES.get(spec.name, spec.start) for spec in part.parameters]
 
 
 def from_scipy(likelihood, rate, count, parameters):
@@ -56,27 +65,84 @@ def compiled(likelihood, rate, count, parameters, dtype=np.float64, **states):
 
 
 @every_likelihood
+@pytest.mark.parametrize("rate", [0.2, 3, 25])
+def test_probabilities_sum_to_one(likelihood, rate):
+    counts = np.arange(likelihood.threshold, 3000)
+    losses = likelihood.negative_log(rate, counts, *parameters_of(likelihood))
+    assert np.exp(-losses).sum() == pytest.approx(1, abs=1e-7)
+
+
+@every_family
+@pytest.mark.parametrize("rate", [0.2, 3, 25])
+def test_moments_and_quantiles_follow_from_the_probabilities(family, rate):
+    counts, parameters = np.arange(3000), parameters_of(family)
+    mass = np.exp(-family.negative_log(rate, counts, *parameters))
+    law = stats.rv_discrete(values=(counts, mass / mass.sum()))
+    assert law.mean() == pytest.approx(rate, rel=1e-6)
+    extra = family.overdispersion(np.array([rate], float), *parameters)
+    assert rate * (1 + extra) == pytest.approx(law.var(), rel=1e-2)
+    assert family.chance_of_zero(rate, *parameters) == pytest.approx(law.pmf(0))
+    levels = [0.05, 0.5, 0.95]
+    assert family.quantiles(rate, levels, *parameters) == pytest.approx(law.ppf(levels), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "law"),
+    [
+        ("poisson", stats.poisson),
+        ("nb", lambda rate: stats.nbinom(1 / 0.4, 1 / (1 + 0.4 * rate))),
+        ("bnb", lambda rate: stats.nbinom(rate / 1.7, 1 / 2.7)),
+    ],
+)
+def test_quantiles_of_many_rates_match_scipy(name, law):
+    rates, family = np.exp(np.random.default_rng(0).uniform(-9, 14, 5000)), FAMILIES[name]
+    found = family.quantiles(rates, [0.05, 0.95], *parameters_of(family))
+    expected = np.array(law(rates).interval(0.9))
+    assert np.array_equal(found[expected < 50], expected[expected < 50])
+    assert found == pytest.approx(expected, rel=1e-3, abs=1)
+
+
+@pytest.mark.parametrize("kind", PRIORS.values(), ids=list(PRIORS))
+def test_a_prior_ignores_scale_and_knows_its_gradient(kind):
+    rng, sizes = np.random.default_rng(0), np.array([5, 4])
+    logs, step = rng.normal(size=(2, 9, 3))
+
+    def penalty(logs):
+        return kind(2.0).penalty(np.exp(logs), logs, sizes)
+
+    here, rescaled = penalty(logs), logs + np.repeat(rng.normal(size=(2, 3)), sizes, axis=0)
+    assert penalty(rescaled).value == pytest.approx(here.value)
+    slope = (penalty(logs + 1e-6 * step).value - penalty(logs - 1e-6 * step).value) / 2e-6
+    assert np.sum((here.by_stack * np.exp(logs) + here.by_logs) * step) == pytest.approx(slope)
+
+
+@with_reference
 @given(st.floats(0.3, 40), st.integers(0, 40))
-def test_values_and_derivatives_match_scipy(likelihood, rate, above):
+def test_values_match_scipy(likelihood, rate, above):
+    count, parameters = likelihood.threshold + above, parameters_of(likelihood)
+    expected = from_scipy(likelihood, rate, count, parameters)
+    assert likelihood.negative_log(rate, count, *parameters) == pytest.approx(expected, abs=1e-8)
+
+
+@every_likelihood
+@given(st.floats(0.3, 40), st.integers(0, 40))
+def test_compiled_values_and_derivatives_match_differences(likelihood, rate, above):
     count, parameters = likelihood.threshold + above, parameters_of(likelihood)
     point = np.array([rate, *parameters])
 
     def reference(at):
-        return from_scipy(likelihood, at[0], count, at[1:])
+        return likelihood.negative_log(at[0], count, *at[1:])
 
     slopes = [
         (reference(point + h) - reference(point - h)) / 2e-6 for h in 1e-6 * np.eye(len(point))
     ]
-    assert likelihood.negative_log(rate, count, *parameters) == pytest.approx(
-        reference(point), abs=1e-8
-    )
     for dtype, tolerance in ((np.float64, 1e-6), (np.float32, 2e-4)):
         value, by_rate, by_parameters = compiled(likelihood, rate, count, parameters, dtype)
         expected = [reference(point), *slopes]
         assert [value, by_rate, *by_parameters] == pytest.approx(expected, tolerance, tolerance)
 
 
-@every_likelihood
+@with_reference
 @pytest.mark.parametrize("rate", [1e-12, 1e-9, 1e-5, 0.049, 0.051, 1, 30, 800, 1e6, 1e9])
 def test_extremes_match_mpmath(likelihood, rate):
     parameters, least = parameters_of(likelihood), likelihood.threshold
@@ -109,6 +175,6 @@ def test_exposure_multiplies_the_rate(likelihood):
     assert exposed[:2] == pytest.approx((plain[0], 3 * plain[1]))
 
 
-def test_a_trusted_zero_was_not_lost():
+def test_a_trusted_zero_was_never_at_risk():
     value = compiled(LIKELIHOODS["zip"], 2.0, 0, [0.3], trusted=np.array([True]))[0]
-    assert value == pytest.approx(-np.log(0.7 * stats.poisson.pmf(0, 2)))
+    assert value == pytest.approx(-stats.poisson.logpmf(0, 2))

@@ -57,7 +57,7 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
     wait_until(lambda: gone(family), 10)
 
     run, family = under_way(study)
-    next(p for p in family if "ztpdist.steps" in p.cmdline()).kill()
+    next(p for p in family if "ztpdist.cli.steps" in p.cmdline()).kill()
     assert run.wait(30) != 0
     wait_until(lambda: gone(family), 10)
 
@@ -81,7 +81,7 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
 def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expected):
     study.write(**LONG)
     run, family = under_way(study)
-    job = next(p for p in family if "ztpdist.steps" in p.cmdline())
+    job = next(p for p in family if "ztpdist.cli.steps" in p.cmdline())
     next(p for p in family if "--multiprocessing-fork" in p.cmdline()).kill()
     job.suspend()
     try:
@@ -95,7 +95,7 @@ def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expect
 
 def test_a_disk_that_takes_no_more_loses_nothing(study, expected):
     run, family = under_way(study.write(**LONG))
-    job = next(p for p in family if "ztpdist.steps" in p.cmdline())
+    job = next(p for p in family if "ztpdist.cli.steps" in p.cmdline())
     job.rlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
     assert run.wait(100) != 0
     assert "cells.sqlite" in run.text()

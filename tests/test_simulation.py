@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ztpdist
-from ztpdist.model import sampling
-from ztpdist.model.sampling import Grid, Omega
+from ztpdist.model import samplings
+from ztpdist.model.samplings import Grid, Omega
 
 
 @given(
@@ -37,7 +37,7 @@ def test_counts_are_poisson_and_chunks_are_independent():
 
 
 def test_an_exact_sample_splits_between_chunks_hypergeometrically(monkeypatch):
-    monkeypatch.setattr(sampling, "CHUNK_CELLS", 12)
+    monkeypatch.setattr(samplings, "CHUNK_CELLS", 12)
     firsts = [Omega(Grid((7, 4)), 0.25, "exact", seed).chunk_counts[0, 0] for seed in range(4000)]
     law = stats.hypergeom(28, 12, 7)
     expected = np.append(law.pmf(range(6)), law.sf(5)) * 4000

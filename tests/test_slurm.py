@@ -91,7 +91,7 @@ def test_waiting_is_explained_and_limited_and_leftovers_are_cleared(study):
     wait_until(lambda: "PartitionDown" in run.text())
     assert "PartitionDown" in study.cli("status", "study.yaml").stdout
     family = psutil.Process(run.pid).children(recursive=True)
-    next(p for p in family if "ztpdist.steps" in p.cmdline()).kill()
+    next(p for p in family if "ztpdist.cli.steps" in p.cmdline()).kill()
     run.wait(30)
     assert len(queued()) == 2
 

@@ -6,32 +6,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ztpdist.files.model_store import load_fit as load_fit
-    from ztpdist.files.reading import read_counts as read_counts
-    from ztpdist.model.counts import Counts as Counts
+    from ztpdist.data.counts import Counts as Counts
+    from ztpdist.data.files.reading import read_counts as read_counts
+    from ztpdist.engine.stopping import FitWarning as FitWarning
+    from ztpdist.estimators.results.fit import Fit as Fit
+    from ztpdist.estimators.results.store import load_fit as load_fit
+    from ztpdist.estimators.shortcuts import complete_matrix as complete_matrix
+    from ztpdist.estimators.shortcuts import fit as fit
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
-    from ztpdist.outputs import save_fit as save_fit
-    from ztpdist.pipeline import run_study as run_study
-    from ztpdist.solve.completion import complete_matrix as complete_matrix
-    from ztpdist.solve.fitting import fit as fit
-    from ztpdist.solve.result import Fit as Fit
-    from ztpdist.solve.stopping import FitWarning as FitWarning
+    from ztpdist.report.fit_folder import save_fit as save_fit
+    from ztpdist.study.pipeline import run_study as run_study
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `import ztpdist` and `ztpdist --help` are instant.
 _HOMES = {
-    "Counts": "model.counts",
-    "Fit": "solve.result",
-    "FitWarning": "solve.stopping",
+    "Counts": "data.counts",
+    "Fit": "estimators.results.fit",
+    "FitWarning": "engine.stopping",
     "Simulation": "model.simulation",
-    "complete_matrix": "solve.completion",
-    "fit": "solve.fitting",
-    "load_fit": "files.model_store",
-    "read_counts": "files.reading",
-    "save_fit": "outputs",
-    "run_study": "pipeline",
+    "complete_matrix": "estimators.shortcuts",
+    "fit": "estimators.shortcuts",
+    "load_fit": "estimators.results.store",
+    "read_counts": "data.files.reading",
+    "run_study": "study.pipeline",
+    "save_fit": "report.fit_folder",
     "simulate": "model.simulation",
 }
 __all__ = list(_HOMES)

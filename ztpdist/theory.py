@@ -1,6 +1,6 @@
 """Both papers' theory, under one name."""
 
-from ztpdist.model.matrix_theory import (
+from ztpdist.model.theory.matrix import (
     delta_rule,
     matching_regime,
     matrix_error_bound,
@@ -9,7 +9,7 @@ from ztpdist.model.matrix_theory import (
     sigma,
     variance_lower_bound,
 )
-from ztpdist.model.tensor_theory import (
+from ztpdist.model.theory.tensor import (
     error_bound,
     kappa,
     poisson_kl,

@@ -1,1 +1,1 @@
-"""What the mathematics talks about: counts, likelihoods, CP models, simulation and bounds."""
+"""The mathematics: families, dropouts, priors, the CP model, simulation and theory."""

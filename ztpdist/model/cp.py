@@ -9,8 +9,8 @@ from functools import reduce
 
 import numpy as np
 
-from ztpdist.model.checks import require_memory
-from ztpdist.model.counts import cell_set
+from ztpdist.checks import require_memory
+from ztpdist.data.counts import cell_set
 
 _CELLS_AT_ONCE = 2**15
 _RATES_AT_ONCE = 2**20

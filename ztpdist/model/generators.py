@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ztpdist.model.checks import check_choice
+from ztpdist.checks import check_choice
 from ztpdist.model.cp import CPModel
 
 MAX_RATE = 1e9

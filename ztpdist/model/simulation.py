@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.model.checks import MAX_RANK, check_whole, require_memory
-from ztpdist.model.chunked import ChunkedCounts, Region, regions
-from ztpdist.model.counts import Counts, check_shape
+from ztpdist.checks import MAX_RANK, check_whole, require_memory
+from ztpdist.data.chunked import ChunkedCounts, Region, regions
+from ztpdist.data.counts import Counts, check_shape
+from ztpdist.data.inputs import from_dense
 from ztpdist.model.cp import CPModel, relative_error
 from ztpdist.model.generators import GENERATORS, check_generator
-from ztpdist.model.inputs import from_dense
-from ztpdist.model.sampling import Grid, Omega, check_sampling, draw_counts, seed_for
+from ztpdist.model.samplings import Grid, Omega, check_sampling, draw_counts, seed_for
 
 MAX_CELLS = 10**12
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.model.simulation import Setting
-from ztpdist.model.tensor_theory import kappa, size_condition
+from ztpdist.model.theory.tensor import kappa, size_condition
 
 TIE = 1.02
 """Mean errors within this ratio count as equal: local optima alone differ by about as much."""

@@ -12,21 +12,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ztpdist.model import zeros
-from ztpdist.model.counts import Labels
+from ztpdist.data.labels import Labels
+from ztpdist.estimators.results.fit import Fit
 from ztpdist.model.cp import CPModel
-from ztpdist.model.states import without
 from ztpdist.report.page import embedded, figure_style, png, write_page
 from ztpdist.report.verdict import judge
-from ztpdist.solve.result import Fit
 
 _BLUE, _ORANGE = "#0072B2", "#D55E00"
 _COMPONENTS_SHOWN, _BARS, _SUSPECTS_SHOWN = 10, 10, 25
 _PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
-_LIKELIHOODS = {"poisson": "Poisson", "nb": "negative binomial", "bnb": "bursty negative binomial"}
-_LIKELIHOODS |= {
-    f"zi{k.replace('poisson', 'p')}": f"zero-inflated {v}" for k, v in _LIKELIHOODS.items()
-}
 
 
 def write_report(path: Path, fit: Fit, suspects: pd.DataFrame | None, title: str) -> None:
@@ -53,7 +47,7 @@ def write_report(path: Path, fit: Fit, suspects: pd.DataFrame | None, title: str
         "fit.html",
         title=title,
         fit=fit,
-        likelihood=_LIKELIHOODS.get(fit.method, fit.method),
+        likelihood=fit.likelihood.title,
         verdict=judge(fit),
         modes=labels.modes,
         images=images,
@@ -136,14 +130,14 @@ def _rank_choice(fit: Fit) -> Figure:
 def _observed(fit: Fit) -> Figure:
     assert fit.counts is not None
     cells = fit.cells_to_inspect(100_000)
-    cells = without(cells, fit.structural).with_rest_listed()
+    cells = cells.without(fit.structural).with_rest_listed()
     expected = np.maximum(cells.expected(fit.model), 1e-3)
     table = pd.DataFrame(
         {
             "expected": expected,
             "mean": cells.values / (1 - fit.false_share),
             "zero": cells.values == 0,
-            "true": zeros.chance_of_zero(expected, fit.spread),
+            "true": fit.chance_of_zero(expected),
         }
     )
     bins = table.groupby(np.floor(3 * np.log10(expected)))

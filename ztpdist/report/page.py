@@ -14,7 +14,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from ztpdist import __version__
-from ztpdist.files.writing import write_text
+from ztpdist.data.files.writing import write_text
 
 _STYLE: Any = {
     "font.size": 9,

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ztpdist.model.cp import CPModel
-from ztpdist.model.matrix_theory import missing_lower_bound, variance_lower_bound
 from ztpdist.model.simulation import Setting
-from ztpdist.model.tensor_theory import kappa
+from ztpdist.model.theory.matrix import missing_lower_bound, variance_lower_bound
+from ztpdist.model.theory.tensor import kappa
 from ztpdist.report.summary import horizontal_axis, panels
 from ztpdist.study.cells import Sweep
 from ztpdist.study.config import METHODS

@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ztpdist.files.writing import replacing
+from ztpdist.data.files.writing import replacing
 from ztpdist.model.simulation import Setting
 from ztpdist.report.claims import TIE, judge
 from ztpdist.report.page import embedded, figure_style, png, write_page

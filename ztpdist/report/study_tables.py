@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ztpdist.model.tensor_theory import error_bound, kappa, size_condition
+from ztpdist.model.theory.tensor import error_bound, kappa, size_condition
 from ztpdist.report.page import number
 from ztpdist.report.study_figures import METHOD_STYLES
 from ztpdist.report.summary import horizontal_axis, log_slope, panels, swept

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ztpdist.solve.stopping import Status
+from ztpdist.engine.stopping import Status
 from ztpdist.study.cells import Sweep
 from ztpdist.study.gather import label
 from ztpdist.study.records import FAILED, PENDING

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ztpdist.model import zeros
-from ztpdist.solve.result import Fit
+from ztpdist.estimators.results.fit import Fit
 
 _TELLING_ZERO_CHANCE = 0.25
 _TELLING_CELLS = 30
@@ -45,16 +44,14 @@ def judge(fit: Fit) -> Verdict:
         found = counts.locate(fit.structural.coords)
         impossible = int(np.where(found < 0, counts.rest_is_zero, counts.values[found] == 0).sum())
     share, possible = fit.false_share, counts.size - counts.unknown - impossible
-    false = min(share * possible, counts.zeros - impossible)
+    false = min(_round(share * possible), counts.zeros - impossible)
     details = []
     if not counts.zeros:
         headline = "There are no zeros in these counts, so none is false."
     elif share > 1e-4:
-        headline = f"About {_round(false):,} of the {counts.zeros:,} zeros look false."
+        headline = f"About {false:,} of the {counts.zeros:,} zeros look false."
         details.append(f"That is a loss of {share:.1%} of the cells. {_losses(fit)}")
-    elif fit.threshold or any(
-        m.startswith("zi") for m in (fit.method, *(t["method"] for t in fit.trials))
-    ):
+    elif fit.share_estimated:
         headline = f"There is no clear sign that any of the {counts.zeros:,} zeros is false."
     else:
         headline = f"This fit was told to take all {counts.zeros:,} zeros as true."
@@ -74,10 +71,10 @@ def judge(fit: Fit) -> Verdict:
 
 def _losses(fit: Fit) -> str:
     suspects = fit.cells_to_inspect(100_000)
-    suspects = suspects.take(zeros.is_suspect(suspects))
+    suspects = suspects.take(suspects.suspect)
     expected = fit.expected(suspects)
-    lost = zeros.chance_lost(expected, fit.spread, fit.false_share)
-    hiding = lost @ (1 - zeros.chance_of_zero(expected, fit.spread))
+    lost = fit.chance_lost(suspects)
+    hiding = lost @ (1 - fit.chance_of_zero(expected))
     return (
         f"{'About' if fit.exact else 'At least'} {_round(hiding):,} of them hide a positive count, "
         f"and together they hide {'about' if fit.exact else 'at least'} "
@@ -89,7 +86,7 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
     counts = fit.counts
     assert counts is not None
     positive = counts.take(counts.values > 0)
-    chance = zeros.chance_of_zero(positive.expected(fit.model), fit.spread)
+    chance = fit.chance_of_zero(fit.expected(positive))
     telling = int((chance < _TELLING_ZERO_CHANCE).sum())
     text = f"{telling:,} counted cells have rates at which a true zero would be unusual"
     if telling >= _TELLING_CELLS:
@@ -132,25 +129,8 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
                 f"Fresh starts match this fit at {fit.stability:.2f} out of 1: they found {advice}",
             )
         )
-    if empty := sum(map(len, fit.empty_slices)):
-        checks.append(
-            (
-                False,
-                f"{empty:,} labels have no usable cell. Their "
-                "rates are only the mean of the others.",
-            )
-        )
-    totals = [
-        np.bincount(i, positive.values, n) for i, n in zip(positive.coords, fit.shape, strict=True)
-    ]
-    if blank := sum(int((total == 0).sum()) for total in totals) - empty:
-        checks.append(
-            (
-                False,
-                f"{blank:,} labels have only zeros. Nothing tells whether "
-                "those are false, and their rates come out low.",
-            )
-        )
+    if unfounded := fit.unfounded():
+        checks.append((False, unfounded))
     if not fit.exact:
         checks.append(
             (

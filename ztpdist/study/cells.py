@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ztpdist import __version__
-from ztpdist.model.sampling import seed_for
+from ztpdist.model.samplings import seed_for
 from ztpdist.model.simulation import Setting
 from ztpdist.study.config import Config, Experiment, Solver, load_config
 from ztpdist.study.data import DataSetting

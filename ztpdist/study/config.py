@@ -19,13 +19,11 @@ from pydantic import (
 )
 from ruamel.yaml import YAML, YAMLError
 
-from ztpdist.model.checks import MAX_RANK, check_choice, suggest
+from ztpdist.checks import MAX_RANK, check_choice, suggest
+from ztpdist.engine.stopping import Stopping
+from ztpdist.estimators import METHODS
 from ztpdist.model.generators import GENERATORS
-from ztpdist.model.likelihoods import LIKELIHOODS
-from ztpdist.model.sampling import SAMPLINGS
-from ztpdist.solve.stopping import Stopping
-
-METHODS = ("auto", "oracle", *LIKELIHOODS, "nuclear", "rank_one", "constant")
+from ztpdist.model.samplings import SAMPLINGS
 
 T = TypeVar("T")
 

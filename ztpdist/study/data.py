@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ztpdist.model.counts import Counts
-from ztpdist.model.sampling import seed_for
+from ztpdist.data.counts import Counts
+from ztpdist.model.samplings import seed_for
 from ztpdist.model.simulation import Sampled
 from ztpdist.study.config import Data
 
@@ -48,7 +48,7 @@ class DataSetting(Sampled):
         counts = _read(self.source)
         arrays = {"counts": counts.to_numpy()}
         if counts.exposure is not None:
-            arrays["exposure"] = replace(counts, values=counts.exposure - 1).to_numpy() + 1
+            arrays["exposure"] = np.nan_to_num(counts.dense_exposure())
         return arrays
 
     def described(self) -> dict[str, Any]:
@@ -60,6 +60,6 @@ class DataSetting(Sampled):
 
 @cache
 def _read(source: Data) -> Counts:
-    from ztpdist.files.reading import read_counts
+    from ztpdist.data.files.reading import read_counts
 
     return read_counts(source.file, **source.model_dump(exclude={"file"}))

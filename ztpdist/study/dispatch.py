@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from distributed import KilledWorker
 from tqdm import tqdm
 
-from ztpdist.files.writing import write_text
+from ztpdist.data.files.writing import write_text
 from ztpdist.study import cost
 from ztpdist.study.batches import batches
 from ztpdist.study.cells import NUMERICS, Cell, Group

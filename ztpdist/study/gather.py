@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from ztpdist import __version__
-from ztpdist.files.writing import FORMAT_KEY, replacing, write_dataset
+from ztpdist.data.files.writing import FORMAT_KEY, replacing, write_dataset
 from ztpdist.study.cells import NUMERICS, Study, Sweep
 from ztpdist.study.output import Output
 from ztpdist.study.records import PENDING, Records, open_records

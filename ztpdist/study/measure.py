@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.model import matrix_theory
-from ztpdist.model.chunked import ChunkedCounts, Region, loaded, regions
-from ztpdist.model.counts import Counts
+from ztpdist.data.chunked import ChunkedCounts, Region, loaded, regions
+from ztpdist.data.counts import Counts
+from ztpdist.data.inputs import from_dense
+from ztpdist.engine.stopping import FitWarning
+from ztpdist.estimators.matrix.spectral import operator_norm
+from ztpdist.estimators.nuclear_norm import MatrixFit
+from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.estimators.results.fit import Fit
+from ztpdist.estimators.shortcuts import complete_matrix, fit
 from ztpdist.model.cp import CPModel, factor_match_score
-from ztpdist.model.inputs import from_dense
 from ztpdist.model.simulation import Setting, observe
-from ztpdist.solve.completion import MatrixFit, complete_matrix
-from ztpdist.solve.estimate import Estimate
-from ztpdist.solve.fitting import fit
-from ztpdist.solve.result import Fit
-from ztpdist.solve.spectral import operator_norm
-from ztpdist.solve.stopping import FitWarning, Status
+from ztpdist.model.theory import matrix as matrix_theory
 from ztpdist.study.cells import TOLD_OMEGA, Cell
 from ztpdist.study.data import DataSetting
 from ztpdist.study.records import Record
@@ -153,11 +153,11 @@ def _on_data(cell: Cell, stored: StoredTensor) -> tuple[Estimate, Measures]:
 def _estimate(cell: Cell, counts: Counts | ChunkedCounts, **options: Any) -> Estimate:
     group, solver = cell.group, cell.group.solver
     if group.method == "constant":
-        return _constant(loaded(counts), options.get("exposure"))
+        return fit(counts, method="constant", exposure=options.get("exposure"))
     return fit(
         counts,
         group.fit_rank,
-        "poisson" if group.method in TOLD_OMEGA else group.method,
+        group.method,
         seed=group.start_seed(cell.replicate),
         threads=1,
         restarts=solver.restarts,
@@ -166,11 +166,3 @@ def _estimate(cell: Cell, counts: Counts | ChunkedCounts, **options: Any) -> Est
         max_iterations=solver.max_iterations,
         **options,
     )
-
-
-def _constant(counts: Counts, exposure: np.ndarray | None) -> Estimate:
-    known = counts.with_rest_listed()
-    cells = len(known.values)
-    rate = known.total / (cells if exposure is None else exposure[tuple(known.coords)].sum())
-    factors = tuple(np.full((size, 1), rate ** (1 / len(counts.shape))) for size in counts.shape)
-    return Estimate(model=CPModel(factors), status=Status.CONVERGED, iterations=0, cells_used=cells)

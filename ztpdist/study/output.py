@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ztpdist.files.writing import FORMAT_KEY, check_format, write_text
+from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_text
 
 FORMAT = 1
 ORPHAN_SECONDS = 15

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
-from ztpdist.solve.placement import available_cores
+from ztpdist.engine.placement import available_cores
 from ztpdist.study import cost
 from ztpdist.study.cells import Cell, Group, Study
 from ztpdist.study.output import Output

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ztpdist.files.writing import check_format
+from ztpdist.data.files.writing import check_format
 
 FORMAT = 1
 FAILED, PENDING = "failed", "pending"

@@ -16,7 +16,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from ztpdist.model.sampling import seed_for
+from ztpdist.model.samplings import seed_for
 from ztpdist.study.config import ClusterConfig
 from ztpdist.study.output import Output
 

@@ -14,8 +14,8 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from ztpdist.files.writing import FORMAT_KEY, check_format, replacing
-from ztpdist.model.chunked import Region, regions
+from ztpdist.data.chunked import Region, regions
+from ztpdist.data.files.writing import FORMAT_KEY, check_format, replacing
 from ztpdist.model.cp import CPModel
 from ztpdist.model.simulation import Setting
 from ztpdist.study.cells import NUMERICS

@@ -1,0 +1,1 @@
+"""Counts, checked once when they are made, with their readers and writers."""

@@ -1,0 +1,84 @@
+"""How to read a file. Python, the command line and studies all take these same options."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ztpdist.checks import check_choice
+
+
+def words(given: Any) -> tuple[str, ...]:
+    """A list as it is, and one text as a row of CSV: `a,b` is two words and `"a,b"` one."""
+    if isinstance(given, str):
+        given = next(csv.reader([given], skipinitialspace=True))
+    return tuple(str(word).strip() for word in (given if isinstance(given, Iterable) else [given]))
+
+
+def _conditions(given: Any) -> dict[str, tuple[str, ...]]:
+    """A mapping, or texts such as `sex=F,M`."""
+    if isinstance(given, Mapping):
+        return {str(name): words([v] if isinstance(v, str) else v) for name, v in given.items()}
+    found: dict[str, tuple[str, ...]] = {}
+    for text in [given] if isinstance(given, str) else words(given):
+        name, equals, values = text.partition("=")
+        if not equals:
+            raise ValueError(f"where takes a column and its values, as in sex=F,M, not {text!r}.")
+        found[name.strip()] = found.get(name.strip(), ()) + words(values)
+    return found
+
+
+def _one_of(name: str, *choices: Any) -> Callable[[Any], Any]:
+    named = {str(choice): choice for choice in choices}
+    return lambda given: named[check_choice(name, str(given).strip().lower(), named)]
+
+
+def _option(about: str, convert: Callable[[Any], Any] = str, default: Any = None) -> Any:
+    return field(default=default, metadata={"about": about, "convert": convert})
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    modes: tuple[str, ...] = _option(
+        "the columns that label a cell, such as plot,species,date:month", words, ()
+    )
+    count: str | None = _option("the column of counts (default: each row is one event)")
+    wide: str | None = _option("a name for the mode that a wide table's column headers label")
+    exposure: str | None = _option("the column that multiplies each cell's rate")
+    ignore: tuple[str, ...] = _option("columns that are neither modes nor counts", words, ())
+    where: Mapping[str, tuple[str, ...]] | None = _option(
+        "keep only the rows with one of these values, such as sex=F,M", _conditions
+    )
+    missing: tuple[str, ...] = _option("further spellings of 'not known', such as <5", words, ())
+    absent: str | None = _option(
+        "what a cell with no row is: zero or unknown (default: unknown if the table lists zeros)",
+        _one_of("absent", "zero", "unknown"),
+    )
+    date_format: str | None = _option("how the dates are written, such as %y/%m/%d")
+    date_order: str | None = _option(
+        "dmy, mdy or ymd, where the dates do not show it",
+        _one_of("date order", "dmy", "mdy", "ymd"),
+    )
+    decimal: str | None = _option(
+        "the decimal mark, where the numbers do not show it", _one_of("decimal", ".", ",")
+    )
+    encoding: str | None = _option("for text that is not UTF-8, UTF-16 or Windows-1252")
+    index_base: int | None = _option(
+        "0 or 1, where a tensor file does not show it", _one_of("index base", 0, 1)
+    )
+    name: str | None = _option("the sheet or variable, in a file with several")
+
+    @classmethod
+    def of(cls, **given: Any) -> ReadOptions:
+        """From values as users write them. None means the default."""
+        converted = {
+            name: OPTIONS[check_choice("option", name, OPTIONS)].metadata["convert"](value)
+            for name, value in given.items()
+            if value is not None
+        }
+        return cls(**converted)
+
+
+OPTIONS = {option.name: option for option in fields(ReadOptions)}

@@ -1,0 +1,55 @@
+"""Names for a tensor's modes and indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The name of each mode, and the label of each index along it."""
+
+    modes: tuple[str, ...]
+    values: tuple[np.ndarray, ...]
+
+    @classmethod
+    def default(cls, shape: Sequence[int]) -> Labels:
+        return cls(tuple(f"mode_{n}" for n in range(len(shape))), tuple(map(np.arange, shape)))
+
+    @staticmethod
+    def text(values: np.ndarray) -> list[str]:
+        """Labels for people to read: dates show no more than they hold."""
+        if values.dtype.kind == "M":
+            unit: Any = "D" if (values == values.astype("datetime64[D]")).all() else "m"
+            return [text.replace("T", " ") for text in np.datetime_as_string(values, unit)]
+        return [str(value) for value in values]
+
+    def index(self, mode: str, wanted: Any) -> np.ndarray:
+        """The positions of some labels along a mode."""
+        import pandas as pd
+
+        known, flat = pd.Index(self.values[self.modes.index(mode)]), np.ravel(wanted)
+        if not known.is_unique:
+            raise ValueError(f"The labels of {mode} repeat, so give indices instead.")
+        found = known.get_indexer(flat.tolist() if flat.dtype.kind == "U" else flat)
+        if (found < 0).any() and known.dtype.kind in "iuf":
+            found = known.get_indexer(pd.to_numeric(flat, errors="coerce"))
+        if (found < 0).any() and (texts := pd.Index(self.text(known.to_numpy()))).is_unique:
+            found = np.where(found < 0, texts.get_indexer(self.text(flat)), found)  # 7 for "7"
+        if (found < 0).any():
+            missing, example = self.text(flat[[found.argmin()]]) + self.text(known.to_numpy()[:1])
+            raise ValueError(f"There is no {mode} labelled {missing}. The first is {example}.")
+        return found.reshape(np.shape(wanted))
+
+    def attach(self, array: np.ndarray, name: str) -> xr.DataArray:
+        import xarray as xr
+
+        coords = dict(zip(self.modes, self.values, strict=True))
+        return xr.DataArray(array, coords=coords, dims=self.modes, name=name)

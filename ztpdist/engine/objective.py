@@ -1,0 +1,96 @@
+"""The negative log-likelihood of a whole tensor, summed over its shards."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ztpdist.data.chunked import ChunkedCounts, loaded
+from ztpdist.data.counts import Counts
+from ztpdist.engine.kernel.likelihood_pass import BY_PARAMETERS, VALUE
+from ztpdist.engine.placement import Placement
+from ztpdist.engine.shard import Point, Shard
+from ztpdist.engine.survey import Survey
+from ztpdist.model.likelihoods import Likelihood
+
+_MOST_SURVEYS = 256
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: np.ndarray
+    by_parameters: np.ndarray
+
+
+class Objective:
+    """The usable cells of `counts`, laid out once for any number of ranks and likelihoods."""
+
+    def __init__(self, counts: Counts | ChunkedCounts, placement: Placement) -> None:
+        lead = int(np.argmax(counts.shape))
+        spans = itertools.pairwise(_survey_edges(counts, lead))
+        slabs = placement.run([partial(_survey, counts.slab(lead, *span)) for span in spans])
+        self.survey = survey = Survey.join(slabs, lead)
+        self.evaluations = 0
+        self._evaluate = placement.hold(
+            [
+                partial(_shard, counts.slab(lead, a, b), counts.shape, lead, a)
+                for a, b in survey.shard_spans(lead)
+            ]
+        )
+        self._count_terms = lru_cache(maxsize=1)(partial(_count_terms, survey))
+
+    def __call__(
+        self,
+        stack: np.ndarray,
+        likelihood: Likelihood,
+        parameters: Sequence[float] = (),
+        dtype: type = np.float64,
+    ) -> Evaluation:
+        self.evaluations += 1
+        first, *others = self._evaluate(Point.at(stack, likelihood, parameters, dtype))
+        sums, grouped = first.sums, first.gradient.astype(float, copy=False)
+        for other in others:
+            sums, grouped = sums + other.sums, grouped + other.gradient
+        gradient = grouped.transpose(1, 0, 2).reshape(len(stack), -1)[:, : stack.shape[1]]
+        value, by_parameters = self._count_terms(likelihood, tuple(parameters))
+        return Evaluation(
+            float(sums[VALUE]) + value, gradient, sums[BY_PARAMETERS:] + by_parameters
+        )
+
+    def suits_single_precision(self, tolerance: float) -> bool:
+        """Whether float32 rounding stays below the change in the objective that ends a fit.
+
+        A rate is rounded by about 1e-7 of itself, which moves a cell's term by 1e-7 sqrt(count).
+        The objective is at least about the number of positive counts.
+        """
+        survey = self.survey
+        noise = 1e-7 * math.sqrt(survey.total)
+        return noise < tolerance * survey.positives and survey.distinct_counts[-1] < 2**16
+
+
+def _count_terms(
+    survey: Survey, likelihood: Likelihood, parameters: tuple[float, ...]
+) -> tuple[float, np.ndarray]:
+    terms = likelihood.count_terms(survey.distinct_counts, *parameters)
+    value, *by = (np.sum(survey.multiplicities * t) for t in (terms.value, *terms.by_parameters))
+    return float(value), np.array(by)
+
+
+def _survey_edges(counts: Counts | ChunkedCounts, lead: int) -> list[int]:
+    if isinstance(counts, Counts):
+        return [0, counts.shape[lead]]
+    *starts, size = counts.edges[lead]
+    return [*starts[:: -(-len(starts) // _MOST_SURVEYS)], size]
+
+
+def _survey(slab: Counts | ChunkedCounts) -> Survey:
+    return Survey.of(loaded(slab))
+
+
+def _shard(slab: Counts | ChunkedCounts, shape: tuple[int, ...], lead: int, start: int) -> Shard:
+    return Shard(loaded(slab), shape, lead, start)

@@ -1,0 +1,121 @@
+"""The cells that a fit uses, as objectives over all of them or over a training part.
+
+Only Poisson has a closed form for all its zeros at once. The other likelihoods visit every zero
+while that is affordable. Past that, they visit the zeros to which a pilot fit gives the highest
+rates, and charge each remaining zero as if it had their mean rate. A zero's cost is concave in its
+rate, so this never charges too little: no fit can gain by hiding mass among the unvisited zeros.
+It is exact where their rates are tiny or equal, and otherwise understates the false share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ztpdist.checks import require_memory
+from ztpdist.data.counts import Counts
+from ztpdist.engine.lbfgsb import Problem, Solution
+from ztpdist.engine.objective import Evaluation, Objective
+from ztpdist.engine.placement import Placement
+from ztpdist.engine.starts import random_start
+from ztpdist.engine.stopping import Stopping
+from ztpdist.engine.survey import Survey
+from ztpdist.model.cp import CPModel
+from ztpdist.model.likelihoods import POISSON, RATE_SHIFT, Likelihood
+from ztpdist.model.priors.gamma import Gamma
+
+ALWAYS_VISITED = 2**22
+VISITED_PER_POSITIVE = 300
+MOST_VISITED = 2**26
+"""All zeros are visited in a tensor of up to ALWAYS_VISITED cells, and up to MOST_VISITED if it
+has no more than VISITED_PER_POSITIVE cells for each positive count."""
+
+_TOP_ZEROS_PER_POSITIVE = 3
+_PILOT_RANK = 8
+_BYTES_PER_CELL = 110
+
+
+class Usable:
+    def __init__(self, counts: Counts, placement: Placement, rng: np.random.Generator) -> None:
+        self._placement, self._unvisited = placement, None
+        self._survey = Survey.of(counts)
+        self._survey.require_counts()
+        self.exact = not counts.rest_is_zero or visits_all_zeros(counts)
+        if not self.exact:
+            counts = counts.also_listing(self._likeliest_cells(counts, rng))
+            self._unvisited_cells = float(counts.size - len(counts.values))
+            # Poisson's objective for a tensor of zeros is the sum of its rates.
+            zeros = counts.but(values=np.full(len(counts.values), np.nan), exposure=None)
+            self._unvisited = Objective(zeros, placement)
+            counts = counts.but(rest_is_zero=False)
+        require_memory(
+            _BYTES_PER_CELL * (counts.size - counts.unknown), "Visiting every known cell"
+        )
+        self.counts = counts.with_rest_listed()
+
+    def objective(self, keep: np.ndarray | None = None) -> Objective:
+        """The objective of all the cells, or of a random part of them."""
+        counts = self.counts if keep is None else self.counts.take(keep)
+        if self._unvisited is None:
+            return Objective(counts, self._placement)
+        return _WithUnvisited(counts, self, 1.0 if keep is None else float(keep.mean()))
+
+    def score(
+        self, held: Counts, likelihood: Likelihood, solution: Solution
+    ) -> tuple[np.ndarray, float, float]:
+        """-log P for each held-out cell, and the squared error and sum of the expected counts.
+
+        The unvisited zeros' share of the loss is spread over the cells.
+        """
+        rates = held.expected(CPModel.from_stack(solution.stack, held.shape)) + RATE_SHIFT
+        losses = likelihood.negative_log(
+            rates, held.values, *solution.parameters, trusted=held.trusted
+        )
+        if self._unvisited is not None:
+            rest = self.unvisited(solution.stack, likelihood, solution.parameters, np.float64)
+            losses += rest.value / len(self.counts.values)
+        kept = 1 - likelihood.share_lost(solution.parameters)
+        return losses, float(np.square(kept * rates - held.values).sum()), kept * float(rates.sum())
+
+    def unvisited(
+        self, stack: np.ndarray, likelihood: Likelihood, parameters: Sequence[float], dtype: type
+    ) -> Evaluation:
+        assert self._unvisited is not None
+        total, by_stack, _ = self._unvisited(stack, POISSON, (), dtype)
+        cells = self._unvisited_cells
+        each = likelihood.terms(max(total / cells, RATE_SHIFT), 0.0, True, *parameters)
+        by_parameters = cells * np.array(each.by_parameters, float)
+        return Evaluation(cells * float(each.value), float(each.by_rate) * by_stack, by_parameters)
+
+    def _likeliest_cells(self, counts: Counts, rng: np.random.Generator) -> np.ndarray:
+        problem = Problem(Objective(counts, self._placement), POISSON, Gamma(0.3))
+        start = random_start(self._survey, _PILOT_RANK, rng)
+        pilot = problem.solve(start, (), Stopping(ftol=1e-5, max_iterations=60))
+        model = CPModel.from_stack(pilot.stack, counts.shape)
+        return model.greatest_cells((1 + _TOP_ZEROS_PER_POSITIVE) * counts.nonzeros)
+
+
+class _WithUnvisited(Objective):
+    def __init__(self, visited: Counts, usable: Usable, share: float) -> None:
+        super().__init__(visited, usable._placement)
+        self._usable, self._share = usable, share
+        self.survey = replace(self.survey, used=[share * used for used in usable._survey.used])
+
+    def __call__(
+        self,
+        stack: np.ndarray,
+        likelihood: Likelihood,
+        parameters: Sequence[float] = (),
+        dtype: type = np.float64,
+    ) -> Evaluation:
+        visited: Any = super().__call__(stack, likelihood, parameters, dtype)
+        rest: Any = self._usable.unvisited(stack, likelihood, parameters, dtype)
+        return Evaluation._make(a + self._share * b for a, b in zip(visited, rest, strict=True))
+
+
+def visits_all_zeros(counts: Counts) -> bool:
+    affordable = min(VISITED_PER_POSITIVE * counts.nonzeros, MOST_VISITED)
+    return counts.size <= max(ALWAYS_VISITED, affordable, 4 * len(counts.values))

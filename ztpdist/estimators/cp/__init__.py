@@ -1,0 +1,1 @@
+"""What the CP estimators share: the fit itself, the held-out search and structural zeros."""

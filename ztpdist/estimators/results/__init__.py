@@ -1,0 +1,1 @@
+"""What estimators return, and how it is stored."""

@@ -1,0 +1,298 @@
+"""A fitted CP model, and what it says about the zeros."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ztpdist.checks import tails
+from ztpdist.data.chunked import ChunkedCounts
+from ztpdist.data.counts import Counts, cell_set
+from ztpdist.data.labels import Labels
+from ztpdist.engine.stopping import FitWarning
+from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.model.cp import CPModel
+from ztpdist.model.likelihoods import Likelihood
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LISTS_ZEROS_UP_TO = 2**24
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Estimate):
+    """A fitted non-negative CP model. Its rates are for one unit of exposure.
+
+    Attributes:
+        method: The likelihood that was fitted. After `auto`, the one that it chose.
+        likelihood: The same as an object.
+        parameters: That likelihood's, by name.
+        share_estimated: Whether the fit looked for false zeros, or was told how many there are.
+        prior: The strength of the prior, or 0 for maximum likelihood.
+        objective: The negative log-likelihood of the cells used, constants included.
+        reference_objective: Its value at the `reference` given to `fit`.
+        evaluations: How often it was evaluated, over all restarts.
+        empty_slices: For each mode, the indices that had no usable cell.
+        source: The data, or the way to read it chunk by chunk.
+        structural: The impossible cells, stated or inferred. Their rate is 0.
+        stability: The mean factor match score between this fit and the other restarts'.
+        exact: False if the zeros were too many to visit.
+    """
+
+    model: CPModel
+    method: str
+    likelihood: Likelihood
+    objective: float
+    evaluations: int
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    prior: float = 0.0
+    share_estimated: bool = False
+    reference_objective: float | None = None
+    empty_slices: tuple[np.ndarray, ...] = ()
+    source: Counts | ChunkedCounts | None = None
+    structural: Counts | None = None
+    trials: Sequence[Mapping[str, Any]] = ()
+    stability: float | None = None
+    exact: bool = True
+
+    @property
+    def counts(self) -> Counts | None:
+        """The data, unless it was read chunk by chunk."""
+        return self.source if isinstance(self.source, Counts) else None
+
+    @property
+    def threshold(self) -> int:
+        """Counts below this were left out."""
+        return self.likelihood.threshold
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The total rate of each component, heaviest first."""
+        return self._normalized[0]
+
+    @property
+    def factors(self) -> list[np.ndarray]:
+        """A matrix for each mode, whose columns match `weights` and sum to 1."""
+        return self._normalized[1]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each model that the search tried, with its held-out negative log-likelihood."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.trials))
+
+    @property
+    def dispersion(self) -> float:
+        """A count's variance is its mean plus this times its mean squared."""
+        return self.parameters.get("dispersion", 0.0)
+
+    @property
+    def burstiness(self) -> float:
+        """A count's variance is its mean times one more than this."""
+        return self.parameters.get("burstiness", 0.0)
+
+    @property
+    def false_share(self) -> float:
+        """The share of the known, possible cells whose counts were lost and recorded as zero.
+
+        A truncated likelihood has no such parameter, so it comes from the shortfall in the total.
+        """
+        if self.threshold:
+            return max(1 - self._data.total / self.total, 0.0)
+        return self.likelihood.share_lost(self.likelihood.ordered(self.parameters))
+
+    @property
+    def total(self) -> float:
+        """The sum of the expected counts over the known cells."""
+        return float(self.slice_totals[0].sum())
+
+    @cached_property
+    def slice_totals(self) -> list[np.ndarray]:
+        """For each mode, `total` slice by slice."""
+        if not isinstance(self.source, ChunkedCounts) or self.source.all_known:
+            return _slice_totals(self.model, self.counts and self.counts.without(self.structural))
+        totals = [np.zeros(size) for size in self.shape]
+        for region, chunk in self.source.chunks():
+            parts = _slice_totals(self.model.part(region), chunk)
+            for total, span, part in zip(totals, region, parts, strict=True):
+                total[span] += part
+        return totals
+
+    def false_zero_probability(self) -> Any:
+        """For each zero, the probability that its count was lost. Other known cells have 0."""
+        cells = self._data.with_rest_listed()
+        probability = cells.but(values=self.chance_lost(cells))
+        return self._labelled(probability.to_numpy(), "false_zero_probability")
+
+    def completed(self) -> Any:
+        """The counts, with each zero and each unknown cell replaced by its expected true count.
+
+        A cell with an exposure of 0 has 0, and one whose exposure is not known has NaN.
+        """
+        cells, completed = self._data.with_rest_listed(), self._dense_expected()
+        completed[tuple(cells.coords)] = cells.values + self.chance_lost(cells) * self.expected(
+            cells
+        )
+        if message := self.unfounded():
+            warnings.warn(message, FitWarning, stacklevel=2)
+        return self._labelled(completed, "completed")
+
+    def unfounded(self) -> str:
+        """A sentence on the labels that have no known positive count, if there are any."""
+        labels, data = self.labels or Labels.default(self.shape), self._data
+        names = [
+            f"{mode} {text}"
+            for mode, values, index in zip(labels.modes, labels.values, data.coords, strict=True)
+            for text in labels.text(np.delete(values, index[data.values > 0]))
+        ]
+        if not names:
+            return ""
+        return (
+            f"{len(names):,} labels have no known positive count ({', '.join(names[:5])}"
+            f"{', ...' * (len(names) > 5)}). What is filled in for them rests on the others alone."
+        )
+
+    def interval(self, *cells: Any, level: float = 0.9, **labels: Any) -> tuple[Any, Any]:
+        """A prediction interval for the true count at chosen cells, as for `predict`, or at all."""
+        if cells or labels:
+            coords, shape = self._cells(cells, labels)
+            expected = (
+                self.expected(self.counts.at(coords)) if self.counts else self._rates_at(coords)
+            )
+            low, high = self._interval(expected.reshape(shape), level)
+            return low[()], high[()]
+        low, high = self._interval(self._dense_expected(), level)
+        return self._labelled(low, "lower"), self._labelled(high, "upper")
+
+    def describe_cells(self, *cells: Any, level: float = 0.9, **labels: Any) -> pd.DataFrame:
+        """A row for each chosen cell: its labels, count, expected count, interval and, if it is a
+        zero, the probabilities that it is false and that it hides a positive count."""
+        import pandas as pd
+
+        chosen = self._data.at(self._cells(cells, labels)[0].astype(np.int32))
+        expected = self.expected(chosen)
+        lost = np.where(np.isnan(chosen.values), np.nan, self.chance_lost(chosen))
+        lower, upper = self._interval(expected, level)
+        results = {
+            "count": chosen.values,
+            "probability_false": lost,
+            "probability_positive": lost * (1 - self.chance_of_zero(expected)),
+            "expected": expected,
+            "lower": lower,
+            "upper": upper,
+        }
+        names = self.labels or Labels.default(self.shape)
+        columns = zip(names.modes, names.values, chosen.coords, strict=True)
+        named = {f"{m}_label" if m in results else m: values[at] for m, values, at in columns}
+        return pd.DataFrame(named | results)
+
+    def suspects(self, top: int | None = 100) -> pd.DataFrame:
+        """`describe_cells` for the zeros most likely to be false, the likeliest first.
+
+        Where the zeros are too many to list, only those among the highest rates are looked at.
+        """
+        if top is None and self._too_many_zeros:
+            raise ValueError(f"There are {self._data.zeros:,} zeros, too many to list. Give top.")
+        cells = self.cells_to_inspect(top or 0)
+        cells = cells.take(cells.suspect)
+        expected = self.expected(cells)
+        order = np.argsort(-expected, kind="stable")[:top]  # The probability rises with this.
+        return self.describe_cells(*cells.coords[:, order[expected[order] > 0]])
+
+    def cells_to_inspect(self, zeros_wanted: int) -> Counts:
+        """Every known cell or, where they are too many, some with the highest rates."""
+        if not self._too_many_zeros:
+            return self._data.with_rest_listed()
+        likeliest = self.model.greatest_cells(2 * (zeros_wanted + len(self._data.values)))
+        return self._data.at(cell_set(self.shape, likeliest).coords).with_rest_listed()
+
+    def relative_error(self, truth: CPModel) -> float:
+        error = super().relative_error(truth)
+        if self.structural is None:
+            return error
+        fitted, true = (model.at(self.structural.coords) for model in (self.model, truth))
+        return math.sqrt(
+            max(error**2 + np.sum(fitted * (2 * true - fitted)) / truth.inner(truth), 0)
+        )
+
+    @property
+    def _too_many_zeros(self) -> bool:
+        return self._data.rest_is_zero and self._data.size > _LISTS_ZEROS_UP_TO
+
+    @property
+    def _data(self) -> Counts:
+        if self.counts is None:
+            raise ValueError("This fit read its counts chunk by chunk, and did not keep them.")
+        return self.counts
+
+    @cached_property
+    def _normalized(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        return self.model.normalized()
+
+    def _dense_rates(self) -> np.ndarray:
+        rates = self.model.dense()
+        if self.structural is not None:
+            rates[tuple(self.structural.coords)] = 0
+        return rates
+
+    def _rates_at(self, coords: np.ndarray) -> np.ndarray:
+        rates = self.model.at(coords)
+        return rates if self.structural is None else rates * (self.structural.locate(coords) < 0)
+
+    def _dense_expected(self) -> np.ndarray:
+        return self._dense_rates() * (self.counts.dense_exposure() if self.counts else 1)
+
+    def expected(self, cells: Counts) -> np.ndarray:
+        """The mean true count of each listed cell, its exposure included."""
+        return self._rates_at(cells.coords) * (1 if cells.exposure is None else cells.exposure)
+
+    def chance_of_zero(self, expected: np.ndarray) -> np.ndarray:
+        """The chance that a true count with this mean is zero."""
+        return self.likelihood.family.chance_of_zero(expected, *self._family_parameters)
+
+    def chance_lost(self, cells: Counts) -> np.ndarray:
+        """For each listed cell, the probability that it is a zero whose count was lost."""
+        expected, share = self.expected(cells), self.false_share
+        if not share:
+            return np.zeros_like(expected)
+        lost = share / (share + (1 - share) * self.chance_of_zero(expected))
+        return np.where(cells.suspect & (expected > 0), lost, 0.0)
+
+    def _interval(self, expected: np.ndarray, level: float) -> np.ndarray:
+        """The central interval, ends included. Counts are whole, so it covers `level` or more."""
+        return self.likelihood.family.quantiles(expected, tails(level), *self._family_parameters)
+
+    @property
+    def _family_parameters(self) -> Sequence[float]:
+        return self.likelihood.split(self.likelihood.ordered(self.parameters))[1]
+
+    def __repr__(self) -> str:
+        chosen = {"prior": self.prior, **self.parameters, "stability": self.stability}
+        details = "".join(f", {name} {value:.3g}" for name, value in chosen.items() if value)
+        return (
+            f"<Fit {self.method}, shape {self.shape}, rank {self.rank}{details}, "
+            f"{self.status} after {self.iterations} iterations>"
+        )
+
+
+def _slice_totals(model: CPModel, cells: Counts | None) -> list[np.ndarray]:
+    weights, factors = model.normalized()
+    whole = [factor @ weights for factor in factors]
+    if cells is None:
+        return whole
+    if cells.rest_is_zero:  # Only the cells that differ from an ordinary zero need a visit.
+        cells = cells.take(np.isnan(cells.values) | (cells.exposure is not None))
+    known = np.where(np.isnan(cells.values), 0, cells.expected(model))
+    change = known - cells.rest_is_zero * model.at(cells.coords)
+    return [
+        cells.rest_is_zero * total + np.bincount(index, change, len(total))
+        for total, index in zip(whole, cells.coords, strict=True)
+    ]

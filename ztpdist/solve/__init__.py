@@ -1,1 +1,0 @@
-"""The estimators, and the L-BFGS-B driver and blocked objective beneath them."""
