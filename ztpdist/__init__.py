@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
     from ztpdist.report.fit_folder import save_fit as save_fit
+    from ztpdist.study.loading import load_cell as load_cell
     from ztpdist.study.pipeline import run_study as run_study
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ _HOMES = {
     "Simulation": "model.simulation",
     "complete_matrix": "estimators.shortcuts",
     "fit": "estimators.shortcuts",
+    "load_cell": "study.loading",
     "load_fit": "estimators.results.store",
     "read_counts": "data.files.reading",
     "run_study": "study.pipeline",

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ztpdist import __version__
+from ztpdist.cli import study_commands
 from ztpdist.data.files.options import OPTIONS
 
-_EXAMPLES = """examples:
+_EXAMPLES = (
+    """examples:
   ztpdist inspect surveys.csv --modes plot,species,year
   ztpdist fit surveys.csv --modes plot,species,year --out out      # a row for each event
   ztpdist fit cases.csv --modes disease,state,date:month --count cases --out out
@@ -21,9 +23,9 @@ _EXAMPLES = """examples:
   ztpdist fit tensor.tns --rank 5 --method ztp --out out
   ztpdist predict out --cell 2,DM,1990
   ztpdist predict out --cells wanted.csv
-  ztpdist run study.yaml --cores 8
-  ztpdist status study.yaml
 """
+    + study_commands.EXAMPLES
+)
 
 
 def _read(args: argparse.Namespace) -> Any:
@@ -70,27 +72,6 @@ def _predict(args: argparse.Namespace) -> None:
     result = load_fit(args.folder)
     cells = read_cells(result, args.cells, args.cell, args.date_order)
     sys.stdout.write(spreadsheet_text(result.describe_cells(cells, level=args.level)))
-
-
-def _run(args: argparse.Namespace) -> None:
-    from ztpdist.study.cells import Study
-    from ztpdist.study.pipeline import run_pipeline
-
-    run_pipeline(Study.load(args.study), args.cores, args.dry_run)
-
-
-def _status(args: argparse.Namespace) -> None:
-    from ztpdist.study.cells import Study
-    from ztpdist.study.progress import describe_status
-
-    print(describe_status(Study.load(args.study)))
-
-
-def _report(args: argparse.Namespace) -> None:
-    from ztpdist.study.cells import Study
-    from ztpdist.study.pipeline import report_so_far
-
-    print(f"The report is {report_so_far(Study.load(args.study))}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -151,13 +132,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--level", type=float, default=0.9, help="of the intervals (default: 0.9)")
     predict.add_argument("--date-order", help=OPTIONS["date_order"].metadata["about"])
 
-    run = command(_run, "run or resume a study")
-    status = command(_status, "count a study's done, failed and pending cells")
-    report = command(_report, "gather and report what a study has finished so far")
-    for sub in (run, status, report):
-        sub.add_argument("study", metavar="STUDY.yaml")
-    run.add_argument("-c", "--cores", type=int, help="local workers (default: all cores)")
-    run.add_argument("-n", "--dry-run", action="store_true", help="only estimate the cost")
+    study_commands.add(command)
     return parser
 
 

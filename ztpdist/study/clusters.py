@@ -14,7 +14,7 @@ import dask
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster
 
-from ztpdist.study.config import ClusterConfig
+from ztpdist.study.cluster_config import ClusterConfig
 from ztpdist.study.output import Output
 from ztpdist.study.slurm import SlurmJobs
 

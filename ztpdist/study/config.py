@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     field_validator,
@@ -19,23 +16,24 @@ from pydantic import (
 )
 from ruamel.yaml import YAML, YAMLError
 
-from ztpdist.checks import MAX_RANK, check_choice, suggest
+from ztpdist.checks import MAX_RANK
 from ztpdist.engine.stopping import Stopping
 from ztpdist.estimators import METHODS
 from ztpdist.model.generators import GENERATORS
 from ztpdist.model.samplings import SAMPLINGS
-
-T = TypeVar("T")
-
-
-def _no_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"Expected a number, not {str(value).lower()}.")
-    return value
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+from ztpdist.study.cluster_config import ClusterConfig
+from ztpdist.study.fields import (
+    Natural,
+    Number,
+    Section,
+    Sweep,
+    Whole,
+    as_list,
+    choice,
+    distinct,
+    matching,
+    no_boolean,
+)
 
 
 def _as_shapes(value: Any) -> Any:
@@ -48,7 +46,7 @@ def _as_shapes(value: Any) -> Any:
 def _as_delta(value: Any) -> Any:
     if value in ("auto", "noise", "theorem"):
         return value
-    if isinstance(value, int | float) and 0 <= _no_boolean(value) < float("inf"):
+    if isinstance(value, int | float) and 0 <= no_boolean(value) < float("inf"):
         return float(value)
     raise ValueError(f"Expected auto, noise, theorem or a number from 0 up, not {value!r}.")
 
@@ -57,59 +55,15 @@ def _as_data(value: Any) -> Any:
     return {"file": value} if isinstance(value, str) else value
 
 
-def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    if not values:
-        raise ValueError("The list is empty.")
-    return tuple(dict.fromkeys(values))
-
-
-def _choice(name: str, choices: Any) -> Any:
-    return BeforeValidator(lambda value: check_choice(name, str(value).strip().lower(), choices))
-
-
-def _matching(pattern: str, expected: str) -> Any:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} is not {expected}.")
-        return value
-
-    return AfterValidator(check)
-
-
-Natural = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0)]
-Whole = Annotated[int, BeforeValidator(_no_boolean), Field(ge=1)]
-Number = Annotated[float, BeforeValidator(_no_boolean), Field(ge=0, allow_inf_nan=False)]
-Sweep = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Rank = Annotated[Whole, Field(le=MAX_RANK)]
-Methods = Sweep[Annotated[str, _choice("method", METHODS)]]
-Word = Annotated[str, _matching(r"\w[\w.,:@+/-]*", "one plain word")]
-Line = Annotated[str, _matching(r"[^\r\n]*", "a single line")]
-Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list)]
-Memory = Annotated[str, _matching(r"(?i)\d+(\.\d+)? ?[kmgt](i?b)?", "an amount such as 4GB")]
-Walltime = Annotated[str, _matching(r"(\d+-)?\d+(:\d+){0,2}", "a SLURM time such as 1:30:00")]
+Methods = Sweep[Annotated[str, choice("method", METHODS)]]
 Name = Annotated[
     str,
-    _matching(
+    matching(
         r"[^\W_][\w.-]{0,59}(?<!\.)",
         "a safe file name: use up to 60 letters, digits, '_', '-' and '.', from a letter or digit",
     ),
 ]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, cls):
-            return given
-        if not isinstance(given, Mapping):
-            raise ValueError(f"Expected keys and values, not {given!r}.")
-        for key in given:
-            if key not in cls.model_fields:
-                raise ValueError(f"Unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
-        return {key: value for key, value in given.items() if value is not None}
 
 
 class Solver(Section):
@@ -125,7 +79,7 @@ class Data(Section):
     """A file, with the options of `read_counts`."""
 
     file: str
-    modes: Annotated[tuple[str, ...], BeforeValidator(_as_list)] | None = None
+    modes: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = None
     count: str | None = None
     wide: str | None = None
     exposure: str | None = None
@@ -139,10 +93,10 @@ class Data(Section):
 
 class Experiment(Section):
     data: Annotated[Data, BeforeValidator(_as_data)] | None = None
-    generator: Sweep[Annotated[str, _choice("generator", GENERATORS)]] = ("uniform",)
+    generator: Sweep[Annotated[str, choice("generator", GENERATORS)]] = ("uniform",)
     shape: (
         Annotated[
-            tuple[tuple[Whole, ...], ...], BeforeValidator(_as_shapes), AfterValidator(_distinct)
+            tuple[tuple[Whole, ...], ...], BeforeValidator(_as_shapes), AfterValidator(distinct)
         ]
         | None
     ) = None
@@ -152,7 +106,7 @@ class Experiment(Section):
     fit_rank: Sweep[Rank] | None = None
     beta: Sweep[Number] = (1.0,)
     alpha: Sweep[Number] = (2.5,)
-    sampling: Sweep[Annotated[str, _choice("sampling", SAMPLINGS)]] = ("exact",)
+    sampling: Sweep[Annotated[str, choice("sampling", SAMPLINGS)]] = ("exact",)
     fraction: Sweep[Annotated[Number, Field(gt=0, le=1)]]
     methods: Methods | None = None
     replicates: Whole | None = None
@@ -177,48 +131,8 @@ class Experiment(Section):
         return self
 
 
-class ClusterConfig(Section):
-    kind: Annotated[str, _choice("kind", ("local", "slurm", "address"))] = "local"
-    memory: Memory | None = None
-    spread_above: Whole | None = None
-    address: Annotated[str, _matching(r"\S+:\d+", "an address such as tcp://host:8786")] | None = (
-        None
-    )
-    queue: Word | None = None
-    account: Word | None = None
-    jobs: Whole = 1
-    cores: Whole = 1
-    walltime: Walltime = "01:00:00"
-    interface: Word | None = None
-    host: Word | None = None
-    directives: Lines = ()
-    prologue: Lines = ()
-    max_replacements: Natural | None = None
-    wait_minutes: Annotated[Number, Field(gt=0)] | None = None
-    tls: bool = True
-    dashboard: Annotated[str, _matching(r"[\w.-]*:\d+", "an address such as host:8787")] | None = (
-        None
-    )
-
-    @model_validator(mode="after")
-    def _keys_suit_the_kind(self) -> ClusterConfig:
-        given = self.model_fields_set - {"kind", "spread_above"}
-        allowed = {
-            "local": {"memory", "dashboard"},
-            "address": {"address", "wait_minutes"},
-            "slurm": given - {"address"},
-        }[self.kind]
-        if stray := sorted(given - allowed):
-            raise ValueError(f"{stray[0]} does not apply to a cluster of kind {self.kind}.")
-        if self.kind == "address" and self.address is None:
-            raise ValueError("A cluster of kind address needs the scheduler's address.")
-        if self.host and self.interface:
-            raise ValueError("Give host or interface, not both.")
-        return self
-
-
 class Config(Section):
-    output: Annotated[str, _matching(r"[^{}\n]+", "a folder name without braces")] = "results"
+    output: Annotated[str, matching(r"[^{}\n]+", "a folder name without braces")] = "results"
     seed: Natural = 0
     replicates: Whole = 10
     methods: Methods = ("poisson", "oracle", "ztp")

@@ -17,7 +17,7 @@ from collections import Counter
 from typing import Any
 
 from ztpdist.model.samplings import seed_for
-from ztpdist.study.config import ClusterConfig
+from ztpdist.study.cluster_config import ClusterConfig
 from ztpdist.study.output import Output
 
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 10.0

@@ -1,0 +1,55 @@
+"""The `cluster` section of a study file."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ztpdist.study.fields import Natural, Number, Section, Whole, as_list, choice, matching
+
+Word = Annotated[str, matching(r"\w[\w.,:@+/-]*", "one plain word")]
+Line = Annotated[str, matching(r"[^\r\n]*", "a single line")]
+Lines = Annotated[tuple[Line, ...], BeforeValidator(as_list)]
+Memory = Annotated[str, matching(r"(?i)\d+(\.\d+)? ?[kmgt](i?b)?", "an amount such as 4GB")]
+Walltime = Annotated[str, matching(r"(\d+-)?\d+(:\d+){0,2}", "a SLURM time such as 1:30:00")]
+
+
+class ClusterConfig(Section):
+    kind: Annotated[str, choice("kind", ("local", "slurm", "address"))] = "local"
+    memory: Memory | None = None
+    spread_above: Whole | None = None
+    address: Annotated[str, matching(r"\S+:\d+", "an address such as tcp://host:8786")] | None = (
+        None
+    )
+    queue: Word | None = None
+    account: Word | None = None
+    jobs: Whole = 1
+    cores: Whole = 1
+    walltime: Walltime = "01:00:00"
+    interface: Word | None = None
+    host: Word | None = None
+    directives: Lines = ()
+    prologue: Lines = ()
+    max_replacements: Natural | None = None
+    wait_minutes: Annotated[Number, Field(gt=0)] | None = None
+    tls: bool = True
+    dashboard: Annotated[str, matching(r"[\w.-]*:\d+", "an address such as host:8787")] | None = (
+        None
+    )
+
+    @model_validator(mode="after")
+    def _keys_suit_the_kind(self) -> ClusterConfig:
+        given = self.model_fields_set - {"kind", "spread_above"}
+        allowed = {
+            "local": {"memory", "dashboard"},
+            "address": {"address", "wait_minutes"},
+            "slurm": given - {"address"},
+        }[self.kind]
+        if stray := sorted(given - allowed):
+            raise ValueError(f"{stray[0]} does not apply to a cluster of kind {self.kind}.")
+        if self.kind == "address" and self.address is None:
+            raise ValueError("A cluster of kind address needs the scheduler's address.")
+        if self.host and self.interface:
+            raise ValueError("Give host or interface, not both.")
+        return self
