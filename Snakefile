@@ -2,23 +2,14 @@
 # There is no `configfile:` line, as Snakemake would merge its experiments into the user's.
 from ztpdist.study.pipeline import Plan
 
-plan = Plan(workflow)
+plan = Plan(workflow, config)
 
 
 report: "workflow/report/study.rst"
 
 
-# These run beside Snakemake. The fit rule brings its own cluster.
-localrules:
-    generate,
-    fit,
-    gather,
-    report,
-    check,
-
-
 onstart:
-    plan.start()
+    plan.refuse_early()
 
 
 include: "workflow/rules/generate.smk"

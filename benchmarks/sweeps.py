@@ -30,7 +30,7 @@ def run(folder, config, cores):
                 words = member.cmdline()
                 kind = "worker" if "--multiprocessing-fork" in words else "snakemake"
                 kind = (
-                    words[words.index("ztpdist.cli.steps") + 1]
+                    words[words.index("ztpdist.cli.steps") + 2]
                     if "ztpdist.cli.steps" in words
                     else kind
                 )

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 import ztpdist
-from ztpdist import steps
+from ztpdist.report.study.so_far import report_so_far
 from ztpdist.study.cells import Study
+from ztpdist.study.tensors import ensure_tensors
 
 
 def generating(folder, scale):
     experiment = {"shape": [200 * scale, 200, 200], "fraction": 0.1}
     study = Study.load(overrides={"output": str(folder), "experiments": {"a": experiment}})
-    return partial(steps.generate, study, 1)
+    return partial(ensure_tensors, folder, study.settings, 1)
 
 
 def publishing(folder, scale):
@@ -25,7 +26,7 @@ def publishing(folder, scale):
     config |= {"experiments": {"a": experiment}}
     ztpdist.run_study(config)
     study = Study.load(overrides=config)
-    return lambda: (steps.gather(study, 1), steps.report(study, 1))
+    return partial(report_so_far, study)
 
 
 def counts(scale):

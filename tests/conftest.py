@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import time
@@ -35,7 +36,7 @@ class StudyFolder:
         return self
 
     def start(self, *arguments, cores=2, **options):
-        command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile"]
+        command = [sys.executable, "-P", "-m", "snakemake", "-s", ROOT / "Snakefile"]
         command += ["--cores", str(cores)] if cores else []
         command += ["--configfile", "study.yaml", *arguments]
         log = self.folder / f"run{len(self.started)}.log"
@@ -52,6 +53,36 @@ class StudyFolder:
         assert (process.wait(300) == 0) == ok, process.text()
         return process.text()
 
+    def load(self):
+        from ztpdist.study.cells import Study
+
+        return Study.load(self.folder / "study.yaml", overrides={"output": str(self.output)})
+
+    def fit(self):
+        """What a run does up to its report, but in this process. `fitted` lists the cells sent."""
+        from ztpdist.cli.steps import generate
+        from ztpdist.study.batches import batches
+        from ztpdist.study.errands import Errands, carry_out
+        from ztpdist.study.gather import gather
+        from ztpdist.study.output import Output
+        from ztpdist.study.pipeline import Order
+        from ztpdist.study.processes import Process
+        from ztpdist.study.progress import Progress
+        from ztpdist.study.records import open_records
+
+        study = self.load()
+        generate(study, Order("", "", "here", [Process.of()]), 1)
+        Output(study.output).set_runner(None)
+        unfinished = Progress.read(study).unfinished
+        self.fitted = [cell for batch in batches(unfinished, lambda: 1) for cell in batch]
+        with open_records(self.output / "cells.sqlite", write=True) as records:
+            errands, left = Errands(study, records), self.fitted
+            while left:
+                records.save(done := carry_out(pickle.loads(pickle.dumps(errands.of(left)))))
+                left = left[len(done) :]
+        gather(study)
+        return study
+
     def cli(self, *arguments):
         command = [sys.executable, "-m", "ztpdist", *arguments]
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=300)
@@ -63,7 +94,7 @@ class StudyFolder:
         from ztpdist.study.records import open_records
 
         with open_records(self.output / "cells.sqlite") as records:
-            return sum(map(len, records.outcomes().values()))
+            return sum(1 for _ in records)
 
     def stop(self):
         for process in self.started:
@@ -93,6 +124,13 @@ def study(tmp_path):
     folder = StudyFolder(tmp_path)
     yield folder
     folder.stop()
+
+
+@pytest.fixture
+def here(study, monkeypatch):
+    """The same, as the working folder."""
+    monkeypatch.chdir(study.folder)
+    return study
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ztpdist.report.claims import judge
+from ztpdist.report.study.claims import judge
 from ztpdist.study.cells import Study
 
 GRID = {"size": [50, 100], "beta": [0.01, 1], "alpha": [1, 5], "fraction": [0.1, 1]}

@@ -2,6 +2,7 @@ import pytest
 from conftest import ROOT
 
 from ztpdist.study.cells import Study
+from ztpdist.study.config import Config
 
 GOOD = "experiments:\n  a: {size: 9, beta: [1e-3, 1], fraction: 0.5}\n"
 
@@ -30,6 +31,30 @@ def test_numbers_and_times_mean_what_they_say(tmp_path, encoding):
     assert study.sweeps[0].axes["beta"] == (0.001, 1)
     assert study.sweeps[0].axes["method"] == ("ztp",)
     assert study.config.cluster.walltime == "1:30:00"
+
+
+def test_text_that_looks_like_a_number_stays_as_written(tmp_path):
+    text = (
+        GOOD.replace("a:", "007:", 1)
+        + "seed: 010\n"
+        + "cluster: {kind: slurm, account: 0123, queue: 1.10}"
+    )
+    config = load(tmp_path, text).config
+    for read in (config, Config.model_validate_json(config.to_json())):
+        assert (read.cluster.account, read.cluster.queue) == ("0123", "1.10")
+        assert (list(read.experiments), str(read.seed)) == (["007"], "10")
+
+
+def test_a_data_file_is_read_as_on_the_command_line(here):
+    (here.folder / "x.csv").write_text("site,year,n\na,2001,1\na,2002,3\nb,2001,2\nc,2002,5\n")
+    data = "experiments:\n a:\n  fraction: 0.5\n  data:\n   file: x.csv\n   count: n\n   modes: "
+    (listed,), (joined,) = (
+        load(here.folder, data + m).settings for m in ("[site, year]", "site,year")
+    )
+    assert listed == joined
+    assert joined.shape == (3, 2)
+    with pytest.raises(ValueError, match="Unknown absent 'none'"):
+        load(here.folder, data + "site,year\n   absent: none")
 
 
 @pytest.mark.parametrize(

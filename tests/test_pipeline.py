@@ -28,7 +28,12 @@ SHAPED = {
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     study = StudyFolder(tmp_path_factory.mktemp("study"), "it's my $results")
-    study.write(replicates=2, experiments={"small": SMALL, "shaped": SHAPED}).run()
+    study.write(replicates=2, experiments={"small": SMALL, "shaped": SHAPED})
+    strays = [study.folder / name for name in ("numpy.py", "random.py")]
+    for stray in strays:
+        stray.write_text("raise SystemExit('a stray module was imported')")
+    run = study.cli("run", "study.yaml", "--cores", "2")
+    assert run.returncode == 0, run.stderr
     return study
 
 
@@ -111,11 +116,17 @@ def test_a_cell_that_raises_is_reported_and_tried_again(study):
     assert "1 failed" in study.cli("status", "study.yaml").stdout
 
 
-def test_lost_records_are_fitted_again(finished, study):
+def test_damaged_records_and_results_are_made_again(finished, study):
     shutil.copytree(finished.output, study.output)
     study.write(replicates=2, experiments={"small": SMALL, "shaped": SHAPED})
-    (study.output / "cells.sqlite").unlink()
-    assert "32 done" in study.run()
+    next((study.output / "small.zarr/relative_error").glob("0*")).unlink()
+    database = study.output / "cells.sqlite"
+    database.write_bytes(database.read_bytes()[:6000])
+    log = study.run()
+    assert "cells.sqlite.damaged-1" in log
+    assert "32 done" in log
+    errors = (folder.results("small").relative_error for folder in (study, finished))
+    xr.testing.assert_equal(*errors)
 
 
 def test_other_peoples_files_are_left_alone(finished, study):

@@ -2,7 +2,7 @@
 # with a lock that ends with its process.
 rerun-incomplete: true
 nolock: true
-# A study's content is in the names of its marker files, so times are all that need comparing.
+# The marker files get new names unless the results are current, so no other trigger is needed.
 rerun-triggers: mtime
 # So that `--report` needs no `--cores`.
 cores: all

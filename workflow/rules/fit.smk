@@ -1,5 +1,5 @@
 rule fit:
-    """Fit every cell that has no result yet, on Dask."""
+    """Fit every cell that has no result yet, on Dask. It brings its own cluster."""
     input:
         rules.generate.output,
     output:
@@ -7,6 +7,7 @@ rule fit:
     log:
         plan.log("fit"),
     threads: workflow.cores
+    localrule: True
     conda:
         "../../environment.yml"
     params:

@@ -11,6 +11,7 @@ rule gather:
         ),
     log:
         plan.log("gather"),
+    localrule: True
     conda:
         "../../environment.yml"
     params:

@@ -5,6 +5,7 @@ rule generate:
     log:
         plan.log("generate"),
     threads: workflow.cores
+    localrule: True
     conda:
         "../../environment.yml"
     params:

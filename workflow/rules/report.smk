@@ -8,6 +8,7 @@ rule report:
         plan.figures("pdf"),
     log:
         plan.log("report"),
+    localrule: True
     conda:
         "../../environment.yml"
     params:
@@ -24,6 +25,7 @@ rule check:
         touch(plan.marker("check")),
     log:
         plan.log("check"),
+    localrule: True
     conda:
         "../../environment.yml"
     params:

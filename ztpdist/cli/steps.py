@@ -1,7 +1,6 @@
-"""What each Snakemake rule runs: `python -m ztpdist.cli.steps STEP CORES LOG`.
+"""What each Snakemake rule runs: `python -P -m ztpdist.cli.steps VARIABLE STEP CORES LOG`.
 
-The study arrives in the environment, as Snakemake validated it, so editing the file cannot change
-a run that is under way.
+The environment variable holds the study, as Snakemake validated it.
 """
 
 from __future__ import annotations
@@ -14,31 +13,39 @@ import threading
 import time
 from pathlib import Path
 
-import psutil
-
 from ztpdist.study.cells import Study
-from ztpdist.study.config import Config
-from ztpdist.study.output import ORPHAN_SECONDS, Output
-
-STUDY_VARIABLE = "ZTPDIST_STUDY"
-PARENTS_VARIABLE = "ZTPDIST_PARENTS"
-PUBLISH_SECONDS = 600
+from ztpdist.study.output import ORPHAN_SECONDS, PUBLISH_SECONDS, Output
+from ztpdist.study.pipeline import Order, check_start
+from ztpdist.study.processes import Process
+from ztpdist.study.progress import Progress
+from ztpdist.study.records import open_records
+from ztpdist.study.salvage import repair
+from ztpdist.study.stamp import Stamp
 
 _log = logging.getLogger("ztpdist")
 
 
-def generate(study: Study, cores: int) -> None:
+def generate(study: Study, order: Order, cores: int) -> None:
+    """The first step of every run, so it also takes the output folder."""
     from ztpdist.study.tensors import ensure_tensors
 
-    output = Output(study.output)
-    output.forget_steps(unless=study.digest)
-    drawn = ensure_tensors(output.tensors, study.settings, cores)
-    _log.info("Drew %d chunks for %d tensors.", drawn, len(study.settings))
+    output, runner = Output(study.output), order.parents[0]
+    if repaired := repair(output.database):
+        _log.warning(repaired)
+    check_start(study, runner)
+    output.claim([sweep.name for sweep in study.sweeps])
+    output.set_runner(runner)
+    output.forget_steps(unless=order.run)
+    started = [s for s in study.settings if (output.tensors / s.store).exists()]
+    if redrawn := ensure_tensors(output.tensors, started, cores):
+        _log.warning("Regenerated %d missing or damaged tensor chunks.", redrawn)
+    new = [s for s in study.settings if not (output.tensors / s.store).exists()]
+    _log.info(
+        "Drew %d chunks for %d tensors.", ensure_tensors(output.tensors, new, cores), len(new)
+    )
 
 
-def fit(study: Study, cores: int) -> None:
-    from ztpdist.study.progress import Progress
-    from ztpdist.study.records import open_records
+def fit(study: Study, order: Order, cores: int) -> None:
     from ztpdist.study.slurm import cancel_jobs
 
     output = Output(study.output)
@@ -48,11 +55,7 @@ def fit(study: Study, cores: int) -> None:
     if progress.unfinished:
         from ztpdist.study.clusters import connect
         from ztpdist.study.dispatch import Dispatcher
-        from ztpdist.study.tensors import ensure_tensors
 
-        needed = list(dict.fromkeys(group.setting for group in progress.unfinished))
-        if repaired := ensure_tensors(output.tensors, needed, cores):
-            _log.warning("Regenerated %d missing or damaged tensor chunks.", repaired)
         with (
             open_records(output.database, write=True) as records,
             connect(study.config.cluster, cores, output) as workers,
@@ -65,22 +68,24 @@ def fit(study: Study, cores: int) -> None:
     _log.info("After: %s.", progress.tally())
 
 
-def gather(study: Study, cores: int) -> None:
+def gather(study: Study, order: Order, cores: int) -> None:
     from ztpdist.study import gather
 
     gather.gather(study)
 
 
-def report(study: Study, cores: int) -> None:
-    from ztpdist.report.study_page import write_report
+def report(study: Study, order: Order, cores: int) -> None:
+    from ztpdist.report.study.page import write_report
 
-    write_report(study)
+    if not Stamp.read(Output(study.output)).is_current(study):
+        gather(study, order, cores)  # Another report was made since the step before.
+    write_report(study, order.run)
 
 
-def check(study: Study, cores: int) -> None:
-    from ztpdist.study.progress import Progress
-
-    progress, page = Progress.read(study), Output(study.output).report
+def check(study: Study, order: Order, cores: int) -> None:
+    output = Output(study.output)
+    progress, page = Progress.read(study), output.report
+    output.set_runner(None)
     if progress.unfinished:
         advice = f"The others are in {page}. The same command tries the failed ones again."
         raise ChildProcessError("\n".join([f"{progress.tally()}.", *progress.failures(), advice]))
@@ -92,17 +97,19 @@ _STEPS = {step.__name__: step for step in (generate, fit, gather, report, check)
 _LOCKS = {"generate": "write", "fit": "write"}
 
 
-def main(step: str, cores: str, log: str) -> int:
-    study = Study(Config.model_validate_json(os.environ[STUDY_VARIABLE]))
-    output = Output(study.output)
-    threading.Thread(target=_exit_with_parents, args=(output,), daemon=True).start()
+def main(variable: str, step: str, cores: str, log: str) -> int:
+    order = Order.from_environment(variable)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _log_to(Path(log))
+        study = order.study()
+        output = Output(study.output)
+        watch = (output, order.parents)
+        threading.Thread(target=_exit_with_parents, args=watch, daemon=True).start()
         with output.lock(
             _LOCKS.get(step, "publish"), ORPHAN_SECONDS if step in _LOCKS else PUBLISH_SECONDS
         ):
-            _STEPS[step](study, int(cores))
+            _STEPS[step](study, order, int(cores))
     except (ValueError, OSError) as error:
         _log.error("\nError: %s\n", error)
         return 1
@@ -122,14 +129,10 @@ def _log_to(path: Path) -> None:
     _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
 
 
-def _exit_with_parents(output: Output) -> None:
+def _exit_with_parents(output: Output, parents: list[Process]) -> None:
     """A job outlives a killed Snakemake unless it watches for that itself."""
-    try:
-        parents = [psutil.Process(int(pid)) for pid in os.environ[PARENTS_VARIABLE].split()]
-        while all(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in parents):
-            time.sleep(0.25)
-    except psutil.NoSuchProcess:
-        pass
+    while all(parent.is_alive_here() for parent in parents):
+        time.sleep(0.25)
     try:
         from ztpdist.study.slurm import cancel_jobs
 

@@ -26,10 +26,10 @@ def _status(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
+    from ztpdist.report.study.so_far import report_so_far
     from ztpdist.study.cells import Study
-    from ztpdist.study.pipeline import report_so_far
 
-    print(f"The report is {report_so_far(Study.load(args.study))}")
+    print(*report_so_far(Study.load(args.study)), sep="\n")
 
 
 def add(command: Callable[..., argparse.ArgumentParser]) -> None:

@@ -20,6 +20,9 @@ from ztpdist.model.samplings import Grid, Omega, check_sampling, draw_counts, se
 
 MAX_CELLS = 10**12
 
+DRAWING = 1
+"""Raise this, and a study's NUMERICS, with any change to the tensors that a setting draws."""
+
 
 class Sampled:
     """A tensor of counts from which trusted sets are drawn."""
@@ -31,6 +34,11 @@ class Sampled:
     @cached_property
     def grid(self) -> Grid:
         return Grid(self.shape)
+
+    @property
+    def store(self) -> str:
+        """The name under which a study keeps it."""
+        return f"{self.slug}-{self.identity % 16**12:012x}-v{DRAWING}.zarr"
 
     def omega(self, fraction: float, sampling: str, replicate: int) -> Omega:
         seed = seed_for(self.identity, "omega", fraction, sampling, replicate)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from ztpdist.study import cost
@@ -18,18 +20,28 @@ def batches(unfinished: dict[Group, list[int]], workers: Callable[[], int]) -> I
     remaining = sum(expected[group] * len(left) for group, left in unfinished.items())
     batch: list[Cell] = []
     filled = 0.0
-    # Cells of like cost stay together by setting, so that a worker reads each tensor once.
-    heavy_first = sorted(
-        expected, key=lambda g: (-int(expected[g] * 1e3).bit_length(), g.setting.identity)
-    )
-    for group in heavy_first:
-        for replicate in unfinished[group]:
-            batch.append(Cell(group, replicate))
-            filled += expected[group]
-            share = max(remaining / (8 * max(workers(), 1)), _SHORTEST_BATCH_SECONDS)
-            if filled >= min(share, _BATCH_SECONDS) or len(batch) == _MOST_CELLS:
-                yield batch
-                remaining -= filled
-                batch, filled = [], 0.0
+    for cell in _in_order(unfinished, expected):
+        batch.append(cell)
+        filled += expected[cell.group]
+        share = max(remaining / (8 * max(workers(), 1)), _SHORTEST_BATCH_SECONDS)
+        if filled >= min(share, _BATCH_SECONDS) or len(batch) == _MOST_CELLS:
+            yield batch
+            remaining -= filled
+            batch, filled = [], 0.0
     if batch:
         yield batch
+
+
+def _in_order(unfinished: dict[Group, list[int]], expected: dict[Group, float]) -> Iterator[Cell]:
+    """Cells that share their counts are neighbours, so that a worker draws those once."""
+    problems: dict[tuple, list[Group]] = defaultdict(list)
+    for group in unfinished:
+        problems[group.problem].append(group)
+
+    def heavy_first(groups: list[Group]) -> tuple[int, int]:
+        heaviest = max(expected[group] for group in groups)
+        return -int(heaviest * 1e3).bit_length(), groups[0].setting.identity
+
+    for groups in sorted(problems.values(), key=heavy_first):
+        cells = ([Cell(group, replicate) for replicate in unfinished[group]] for group in groups)
+        yield from heapq.merge(*cells, key=lambda cell: cell.replicate)

@@ -43,9 +43,17 @@ class Group:
 
     @cached_property
     def key(self) -> str:
+        return self.key_under(NUMERICS)
+
+    def key_under(self, numerics: int) -> str:
         # Defaults count too: if one changes, so does the key.
         values = (self.fraction, self.sampling, self.method, self.fit_rank, vars(self.solver))
-        return f"{seed_for(NUMERICS, self.setting.identity, *values):032x}"
+        return f"{seed_for(numerics, self.setting.identity, *values):032x}"
+
+    @property
+    def problem(self) -> tuple[Any, ...]:
+        """Groups that share this are given the same counts, replicate by replicate."""
+        return self.setting, self.fraction, self.sampling
 
     def start_seed(self, replicate: int) -> int:
         """The same for every method, as Omega is."""
@@ -76,9 +84,23 @@ class Sweep:
     def dimensions(self) -> list[str]:
         return [n for n, values in self.axes.items() if n in _ALWAYS_DIMENSIONS or len(values) > 1]
 
+    @property
+    def size(self) -> int:
+        return len(self.groups) * self.replicates
+
+    @property
+    def digest(self) -> str:
+        """Names its cells, whatever the numerics."""
+        return f"{seed_for([g.key_under(0) for g in self.groups], self.replicates):032x}"
+
     def points(self) -> Iterator[tuple[dict[str, Any], Group]]:
         for values, group in zip(itertools.product(*self.axes.values()), self.groups, strict=True):
             yield dict(zip(self.axes, values, strict=True)), group
+
+
+def label(value: Any) -> Any:
+    """An axis value as a coordinate. A shape becomes text, such as 200x50x30."""
+    return "x".join(map(str, value)) if isinstance(value, tuple) else value
 
 
 class Study:
@@ -155,7 +177,7 @@ def _axes(config: Config, given: Experiment) -> dict[str, tuple[Any, ...]]:
 
 
 def _groups(axes: dict[str, tuple[Any, ...]], config: Config, given: Experiment) -> Iterator[Group]:
-    data = given.data and DataSetting.of(given.data, config.seed)
+    data = given.data and DataSetting.of(given.data.model_dump(exclude_none=True), config.seed)
     simulated = cache(Setting)  # One object for each setting, so that its identity is hashed once.
     solver = config.solver_for(given)
     # Each kind of method ignores the other's options, so changing those must not refit it.

@@ -11,12 +11,13 @@ from pydantic import (
     BeforeValidator,
     Field,
     ValidationError,
+    create_model,
     field_validator,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
 
 from ztpdist.checks import MAX_RANK
+from ztpdist.data.files.options import OPTIONS, ReadOptions
 from ztpdist.engine.stopping import Stopping
 from ztpdist.estimators import METHODS
 from ztpdist.model.generators import GENERATORS
@@ -28,12 +29,12 @@ from ztpdist.study.fields import (
     Section,
     Sweep,
     Whole,
-    as_list,
     choice,
     distinct,
     matching,
     no_boolean,
 )
+from ztpdist.study.study_file import overlaid, read_study_file
 
 
 def _as_shapes(value: Any) -> Any:
@@ -75,24 +76,29 @@ class Solver(Section):
     delta: Annotated[float | str, BeforeValidator(_as_delta)] = "auto"
 
 
-class Data(Section):
-    """A file, with the options of `read_counts`."""
-
+class _File(Section):
     file: str
-    modes: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = None
-    count: str | None = None
-    wide: str | None = None
-    exposure: str | None = None
-    absent: str = "zero"
-    date_order: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    index_base: int | None = None
-    name: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_reader_takes_them(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        options = {name: value for name, value in given.items() if name in OPTIONS}
+        try:
+            converted = ReadOptions.of(**options)
+        except TypeError:
+            raise ValueError(f"These are not options of read_counts: {options}.") from None
+        return {**given, **{n: getattr(converted, n) for n, v in options.items() if v is not None}}
+
+
+_READ_OPTIONS: dict[str, Any] = dict.fromkeys(OPTIONS, (Any, None))
+Data = create_model("Data", __base__=_File, __module__=__name__, **_READ_OPTIONS)
+"""A file, with the options of `read_counts`."""
 
 
 class Experiment(Section):
-    data: Annotated[Data, BeforeValidator(_as_data)] | None = None
+    data: Annotated[Data, BeforeValidator(_as_data)] | None = None  # type: ignore[valid-type]
     generator: Sweep[Annotated[str, choice("generator", GENERATORS)]] = ("uniform",)
     shape: (
         Annotated[
@@ -161,37 +167,13 @@ class Config(Section):
 def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Config:
     """Later files, and then `overrides`, change what earlier ones set."""
     merged: dict[str, Any] = {}
-    for layer in (*map(_read_yaml, paths), overrides or {}):
-        merged = _merge(merged, layer)
+    for layer in (*map(read_study_file, paths), overrides or {}):
+        merged = overlaid(merged, layer)
     try:
         return Config.model_validate(merged)
     except ValidationError as error:
         source = ", ".join(map(str, paths)) or "config"
         raise ValueError(f"{source}: {_describe(error.errors()[0])}") from None
-
-
-def _read_yaml(path: str | Path) -> Mapping[str, Any]:
-    try:
-        # YAML 1.2, in which 1e-3 is a number and 1:30:00 is not.
-        content = YAML(typ="safe", pure=True).load(Path(path).read_bytes())
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}.") from None
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"line {mark.line + 1}: " if mark else ""
-        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
-        raise ValueError(f"{path}: {where}not valid YAML: {problem}.") from None
-    if not isinstance(content, Mapping):
-        raise ValueError(f"{path}: expected keys and values, with experiments among them.")
-    return content
-
-
-def _merge(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in layer.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merge(base[key], value) if nested else value
-    return merged
 
 
 def _describe(error: Any) -> str:

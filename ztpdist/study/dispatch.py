@@ -7,7 +7,6 @@ import queue
 import sys
 import threading
 import time
-import uuid
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -17,9 +16,9 @@ from tqdm import tqdm
 from ztpdist.data.files.writing import write_text
 from ztpdist.study import cost
 from ztpdist.study.batches import batches
-from ztpdist.study.cells import NUMERICS, Cell, Group
+from ztpdist.study.cells import Cell, Group
 from ztpdist.study.clusters import Workers
-from ztpdist.study.measure import measure_batch
+from ztpdist.study.errands import Errands, carry_out
 from ztpdist.study.output import Output
 from ztpdist.study.progress import Progress
 from ztpdist.study.records import FAILED, Record, Records
@@ -43,7 +42,7 @@ class Dispatcher:
     def __init__(self, progress: Progress, workers: Workers, records: Records) -> None:
         self._progress, self._workers, self._records = progress, workers, records
         self._output = Output(progress.study.output)
-        self._arguments = (self._output.tensors.absolute(), uuid.uuid4().hex)
+        self._errands = Errands(progress.study, records)
         self._fresh = batches(progress.unfinished, lambda: workers.count)
         self._retries: deque[Job] = deque()
         self._alone: deque[Job] = deque()
@@ -113,12 +112,12 @@ class Dispatcher:
         return cost.memory(group) > max(self._workers.memory - cost.WORKER_BYTES, 2e8)
 
     def _start(self, job: Job) -> None:
-        client = self._workers.client
+        client, errand = self._workers.client, self._errands.of(job.cells)
         if job.spread:
             # The solver runs here and its shards on the workers; this loop goes on tending them.
             def solve() -> None:
                 try:
-                    outcome: Any = measure_batch(*self._arguments, job.cells, client)
+                    outcome: Any = carry_out(errand, client)
                 except Exception as error:
                     outcome = error
                 self._finished.put((thread, outcome))
@@ -127,7 +126,7 @@ class Dispatcher:
             self._running[thread] = job
             thread.start()
         else:
-            future = client.submit(_measure, _Opaque((*self._arguments, job.cells)), pure=False)
+            future = client.submit(carry_out, errand, pure=False)
             self._running[future] = job
             future.add_done_callback(lambda done: self._finished.put((done, _outcome(done))))
 
@@ -157,7 +156,10 @@ class Dispatcher:
         """The records that a job's outcome gives. Cells that deserve another try are queued."""
         if not isinstance(outcome, BaseException):
             self._errors_in_a_row = 0
-            return list(zip(job.cells, outcome, strict=True))
+            done = len(outcome)  # Fewer than were sent, if they took longer than expected.
+            rest = range(done, len(job.cells), done)
+            self._retries.extend(Job(job.cells[start : start + done]) for start in rest)
+            return list(zip(job.cells, outcome, strict=False))
         # A job that got as far as a cell was not submitted in vain, even if the cell ended it.
         killed = isinstance(outcome, KilledWorker)
         self._workers.tend(made_progress=killed)  # Raises if the cluster is what failed.
@@ -173,20 +175,7 @@ class Dispatcher:
         reason = f"{type(outcome).__name__}: {outcome}"
         if killed:
             reason = f"Its worker died {losses} times: out of memory, out of walltime, or a crash."
-        return [(c, Record.failure(c.group.key, c.replicate, reason)) for c in job.cells]
-
-
-class _Opaque:
-    """Arguments that Dask passes on whole. It would search a list for futures, cell by cell."""
-
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments, self.numerics = arguments, NUMERICS
-
-
-def _measure(batch: _Opaque) -> list[Record]:
-    if batch.numerics != NUMERICS:
-        raise RuntimeError("This worker has another version of ztpdist. Restart the cluster.")
-    return measure_batch(*batch.arguments)
+        return [(cell, self._errands.failure(cell, reason)) for cell in job.cells]
 
 
 def _outcome(future: Any) -> Any:

@@ -13,12 +13,12 @@ import pandas as pd
 import xarray as xr
 
 from ztpdist import __version__
-from ztpdist.data.files.writing import FORMAT_KEY, replacing, write_dataset
-from ztpdist.study.cells import NUMERICS, Study, Sweep
+from ztpdist.data.files.writing import FORMAT_KEY, replacing, spreadsheet_text, write_dataset
+from ztpdist.study.cells import Study, Sweep, label
+from ztpdist.study.earlier import DATASET_FORMAT, fullest_numerics, origin, published_if_fuller
 from ztpdist.study.output import Output
 from ztpdist.study.records import PENDING, Records, open_records
-
-FORMAT = 1
+from ztpdist.study.stamp import Stamp
 
 VARIABLES = {
     "relative_error": (
@@ -50,44 +50,58 @@ _ROWS_AT_ONCE = 50_000
 _PACKAGES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "snakemake")
 
 
-def gather(study: Study) -> None:
-    """Write what is known so far. Cells not yet fitted are NaN, with the status `pending`."""
-    output = Output(study.output)
+def gather(study: Study) -> list[str]:
+    """Write what is known so far, and return any notes on where it came from.
+
+    Cells not yet fitted are NaN, with the status `pending`.
+    """
+    output, notes = Output(study.output), []
     attributes = {
-        FORMAT_KEY: FORMAT,
+        FORMAT_KEY: DATASET_FORMAT,
         "config": study.config.model_dump_json(exclude_none=True),
-        "numerics_version": NUMERICS,
         "ztpdist_version": __version__,
         "python_version": platform.python_version(),
         **{f"{package}_version": version(package) for package in _PACKAGES},
     }
     with open_records(output.database) as records:
+        stamp = Stamp(study.digest, records.digest())  # First, since a run may be adding cells.
+        datasets = []
         for sweep in study.sweeps:
-            dataset = _dataset(sweep, records).assign_attrs(attributes, experiment=sweep.name)
-            write_dataset(output.dataset(sweep.name), dataset)
-            with replacing(output.table(sweep.name)) as draft:
-                for part, table in enumerate(_tidy(dataset)):
-                    table.to_csv(draft, index=False, header=not part, mode="a")
+            numerics, held = fullest_numerics(sweep, records)
+            dataset = published_if_fuller(study, sweep, held, records)
+            if dataset is None:
+                dataset = _dataset(sweep, records, numerics).assign_attrs(
+                    attributes, experiment=sweep.name, cells=sweep.digest, **origin(numerics)
+                )
+            datasets.append(dataset)
+    for sweep, dataset in zip(study.sweeps, datasets, strict=True):
+        write_dataset(output.dataset(sweep.name), dataset)
+        with replacing(output.table(sweep.name)) as draft, draft.open("w", encoding="utf-8") as csv:
+            for part, table in enumerate(_tidy(sweep, dataset)):
+                text = spreadsheet_text(table)
+                csv.write(text.partition("\n")[2] if part else text)
+        if note := dataset.attrs.get("note"):
+            notes.append(f"{sweep.name}: {note}")
+    names = [sweep.name for sweep in study.sweeps]
+    stamp.write(output, [*map(output.dataset, names), *map(output.table, names)])
+    return notes
 
 
-def _tidy(dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
+def _tidy(sweep: Sweep, dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
     """A row for each cell: its settings, swept or not, and then its results."""
     errors = dataset["relative_error"]
-    fixed = {name: value.item() for name, value in dataset.coords.items() if not value.ndim}
+    fixed = {name: dataset[name].item() for name in sweep.axes if name not in errors.dims}
     for start in range(0, errors.size, _ROWS_AT_ONCE):
         at = np.unravel_index(
             np.arange(start, min(start + _ROWS_AT_ONCE, errors.size)), errors.shape
         )
         swept = {name: dataset[name].to_numpy()[i] for name, i in zip(errors.dims, at, strict=True)}
-        yield pd.DataFrame(swept | fixed | {n: v.to_numpy()[at] for n, v in dataset.items()})
+        yield pd.DataFrame(
+            swept | fixed | {n: dataset[n].values[at] for n in VARIABLES if n in dataset}
+        )
 
 
-def label(value: Any) -> Any:
-    """An axis value as a coordinate. A shape becomes text, such as 200x50x30."""
-    return "x".join(map(str, value)) if isinstance(value, tuple) else value
-
-
-def _dataset(sweep: Sweep, records: Records) -> xr.Dataset:
+def _dataset(sweep: Sweep, records: Records, numerics: int) -> xr.Dataset:
     flat = (len(sweep.groups), sweep.replicates)
     columns = {
         "relative_error": np.full(flat, np.nan),
@@ -96,7 +110,7 @@ def _dataset(sweep: Sweep, records: Records) -> xr.Dataset:
         "reason": np.full(flat, "", object),
     }
     for row, group in enumerate(sweep.groups):
-        for record in records.of(group.key, sweep.replicates):
+        for record in records.of(group.key_under(numerics), sweep.replicates):
             own = {
                 "seconds": record.seconds,
                 "status": sys.intern(record.status),

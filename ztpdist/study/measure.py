@@ -68,7 +68,7 @@ def _measure(cell: Cell, tensors: Path, run: str, client: Any) -> Record:
         measures |= {
             "objective": result.objective,
             "empty_slices": sum(map(len, result.empty_slices)),
-            "false_share": result.parameters.get("false_share"),
+            "false_share": _false_share(cell, result),
         }
     if isinstance(result, MatrixFit):
         measures |= {
@@ -77,6 +77,11 @@ def _measure(cell: Cell, tensors: Path, run: str, client: Any) -> Record:
     stored = json.dumps({name: value for name, value in measures.items() if value is not None})
     seconds = time.perf_counter() - started
     return Record(cell.group.key, cell.replicate, str(result.status), "", seconds, stored)
+
+
+def _false_share(cell: Cell, result: Fit) -> float | None:
+    told = cell.group.method in TOLD_OMEGA
+    return None if told or (result.threshold and result.counts is None) else result.false_share
 
 
 @lru_cache(maxsize=2)

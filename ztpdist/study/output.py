@@ -9,8 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_text
+from ztpdist.study.processes import Process
 
 FORMAT = 1
+PUBLISH_SECONDS = 600
 ORPHAN_SECONDS = 15
 """How long to wait for the job of a killed run, which exits within 10 seconds."""
 
@@ -74,7 +76,7 @@ class Output:
         self._update(experiments=sorted({*self._read().get("experiments", []), *experiments}))
 
     def forget_steps(self, unless: str) -> None:
-        """Remove the markers of other configs, whose outputs are about to be replaced."""
+        """Remove the markers of other runs, whose outputs are about to be replaced."""
         for marker in self.state.glob("*.done"):
             if unless not in marker.name:
                 marker.unlink(missing_ok=True)
@@ -85,21 +87,38 @@ class Output:
         try:
             lock.acquire(timeout=seconds)
         except Timeout:
-            raise ValueError(
-                f"Another run is using {self.folder}. Wait for it, stop it, or name another output."
-            ) from None
+            raise self._taken() from None
         return lock
 
-    def is_locked(self, name: str) -> bool:
-        if not (self.state / f"{name}.lock").exists():
-            return False
+    def set_runner(self, runner: Process | None) -> None:
+        """A step's lock ends with the step. This keeps other runs out between the steps."""
+        write_text(self.state / "runner.json", json.dumps(runner))
+
+    def check_free(self, runner: Process) -> None:
+        if (other := self._runner()) and other.pid != runner.pid:
+            raise self._taken()
+
+    def is_in_use(self) -> bool:
+        if self._runner():
+            return True
         try:
-            self.lock(name, 0).release()
+            if (self.state / "write.lock").exists():  # A run on another machine shows only here.
+                self.lock("write", 0).release()
         except ValueError:
             return True
         except PermissionError:  # Someone else's results, which we may only read.
             pass
         return False
+
+    def _runner(self) -> Process | None:
+        path = self.state / "runner.json"
+        named = json.loads(path.read_bytes()) if path.exists() else None
+        return Process(*named) if named and Process(*named).is_alive_here() else None
+
+    def _taken(self) -> ValueError:
+        return ValueError(
+            f"Another run is using {self.folder}. Wait for it, stop it, or name another output."
+        )
 
     def _read(self) -> dict:
         path = self.state / "folder.json"

@@ -12,58 +12,92 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ztpdist.checks import check_whole
-from ztpdist.cli import steps
 from ztpdist.engine.placement import available_cores
+from ztpdist.model.samplings import seed_for
 from ztpdist.study.cells import Study
+from ztpdist.study.config import Config
 from ztpdist.study.output import Output
-from ztpdist.study.progress import Progress, describe_plan
+from ztpdist.study.processes import Process
+from ztpdist.study.progress import Progress, check_disk, describe_plan
+from ztpdist.study.stamp import Stamp
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_LIVE_RUN_SECONDS = 3  # Long enough for a run that was just stopped to let go.
+_PACKAGED = Path(__file__).parents[1] / "_workflow"
+_ROOT = _PACKAGED if (_PACKAGED / "Snakefile").exists() else Path(__file__).parents[2]
+SNAKEFILE = str(_ROOT / "Snakefile")
+"""For Snakemake's `module` statement."""
+
+# -P keeps the working folder off the path, where a stray numpy.py would pass for the real one.
+_PYTHON = [sys.executable, "-P", "-m"]
+_CALLER_VARIABLE = "ZTPDIST_CALLER"
 
 
 class StudyFailed(ChildProcessError):
     """The pipeline ended early, or some cells failed. Every finished cell is saved."""
 
 
+class Order(NamedTuple):
+    """What the steps of a run are told. Editing the study file cannot change it."""
+
+    config: str
+    digest: str
+    run: str
+    parents: list[Process]
+
+    @classmethod
+    def from_environment(cls, variable: str) -> Order:
+        config, digest, run, parents = json.loads(os.environ[variable])
+        return cls(config, digest, run, [Process(*parent) for parent in parents])
+
+    def study(self) -> Study:
+        study = Study(Config.model_validate_json(self.config))
+        if study.digest != self.digest:
+            raise ValueError(
+                "A data file or a function of the study changed during the run. "
+                "Run it again to get results for the study as it is now."
+            )
+        return study
+
+
 class Plan:
     """The names and commands that the rules need, for the study that Snakemake was given."""
 
-    def __init__(self, workflow: Any) -> None:
-        settings = workflow.config_settings
-        files = settings.configfiles or [Path(workflow.basedir) / "config.yaml"]
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         with _one_message():
-            self.study = study = Study.load(*files, overrides=settings.config)
+            self.study = study = _given_study(workflow, config)
             self.output = Output(study.output)
             self.experiments = [sweep.name for sweep in study.sweeps]
             self.output.check_ownership(self.experiments)
-            self._version = study.digest
-            if Path(self.marker("fit")).exists() and Progress.read(study).unfinished:
-                self._version += f"-{uuid.uuid4().hex[:8]}"  # Cells failed, or were lost: redo.
+            stamp = Stamp.read(self.output)
+            done = stamp.run and stamp.is_current(study) and not Progress.read(study).unfinished
+            self._run = stamp.run if done else uuid.uuid4().hex[:16]
             if workflow.output_settings.dryrun:
                 print(describe_plan(study), file=sys.stderr)
         self.generators = sorted({setting.generator for setting in study.simulated})
 
-    def start(self) -> None:
-        """Runs before Snakemake removes any output, which a refused run must not do."""
+        # A workflow may hold several studies, each with an output of its own.
+        variable = f"ZTPDIST_STUDY_{seed_for(str(study.output)) % 16**8:08X}"
+        parents = [Process.of(), *json.loads(os.environ.get(_CALLER_VARIABLE, "[]"))]
+        order = Order(study.config.to_json(), study.digest, self._run, parents)
+        os.environ[variable] = json.dumps(order)
+        self.command = shlex.join([*_PYTHON, "ztpdist.cli.steps", variable])
+
+    def refuse_early(self) -> None:
+        """The first step checks this too, but by then Snakemake has made the output folder."""
         with _one_message():
-            _check_cluster(self.study)
-            self.output.state.mkdir(parents=True, exist_ok=True)
-            self._lock = self.output.lock("run", _LIVE_RUN_SECONDS)
-            self.output.claim(self.experiments)
-        os.environ[steps.STUDY_VARIABLE] = self.study.config.to_json()
-        os.environ[steps.PARENTS_VARIABLE] = (
-            f"{os.environ.get(steps.PARENTS_VARIABLE, '')} {os.getpid()}"
-        )
+            check_start(self.study, Process.of())
 
     def marker(self, step: str) -> str:
-        """Stands for a step's stores. Snakemake would delete those if they were its outputs."""
-        return str(self.output.state / f"{step}-{self._version}.done")
+        """Stands for a step's stores. Snakemake would delete those if they were its outputs.
+
+        Unless the results are current, its name is new, so that every step is run.
+        """
+        return str(self.output.state / f"{step}-{self._run}.done")
 
     def figures(self, suffix: str) -> list[str]:
         names = [*self.experiments, *(f"true_rates/{name}" for name in self.generators)]
@@ -72,9 +106,25 @@ class Plan:
     def log(self, step: str) -> str:
         return str(self.output.logs / f"{step}.log")
 
-    @property
-    def command(self) -> str:
-        return f"{shlex.quote(sys.executable)} -m ztpdist.cli.steps"
+
+def _given_study(workflow: Any, config: Mapping[str, Any]) -> Study:
+    if workflow.modifier.is_main_snakefile():
+        settings = workflow.config_settings
+        files = settings.configfiles or [Path(workflow.basedir) / "config.yaml"]
+        return Study.load(*files, overrides=settings.config)
+    overrides = dict(config)  # A module's: the study itself, or its file and any changes to it.
+    files = [overrides.pop("study")] if "study" in overrides else []
+    return Study.load(*files, overrides=overrides)
+
+
+def check_start(study: Study, runner: Process) -> None:
+    """Refuse a run that could not finish."""
+    Output(study.output).check_free(runner)
+    check_disk(study)
+    if study.config.cluster.kind == "slurm":
+        from ztpdist.study.slurm import check_submission
+
+        check_submission(study.config.cluster)
 
 
 def run_study(
@@ -103,18 +153,17 @@ def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:
     if dry_run:
         print(describe_plan(study))
         return
-    packaged = Path(__file__).parents[1] / "_workflow"
-    root = packaged if (packaged / "Snakefile").exists() else Path(__file__).parents[2]
+    check_disk(study)
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "study.json"
         config.write_text(
             json.dumps(json.loads(study.config.to_json()), ensure_ascii=False), "utf-8"
         )
-        command = [sys.executable, "-m", "snakemake", "--snakefile", root / "Snakefile"]
-        command += ["--workflow-profile", root / "profiles" / "default", "--cores", str(cores)]
-        command += ["--quiet", "all", "--configfile", config]
-        environment = os.environ | {steps.PARENTS_VARIABLE: str(os.getpid())}
-        with subprocess.Popen(command, env=environment) as snakemake:  # type: ignore[arg-type]
+        command = [*_PYTHON, "snakemake", "--snakefile", SNAKEFILE, "--cores", str(cores)]
+        command += ["--workflow-profile", str(_ROOT / "profiles" / "default")]
+        command += ["--quiet", "all", "--configfile", str(config)]
+        environment = os.environ | {_CALLER_VARIABLE: json.dumps([Process.of()])}
+        with subprocess.Popen(command, env=environment) as snakemake:
             try:
                 code = snakemake.wait()
             except KeyboardInterrupt:
@@ -126,31 +175,10 @@ def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:
         )
 
 
-def report_so_far(study: Study) -> Path:
-    """Gather and report the finished cells, during a run or after one was stopped."""
-    output = Output(study.output)
-    if not output.database.exists():
-        raise ValueError(f"{output.folder} has no results yet. Start the study with ztpdist run.")
-    with output.lock("publish", steps.PUBLISH_SECONDS):
-        output.claim([sweep.name for sweep in study.sweeps])
-        output.forget_steps(unless=study.digest)
-        steps.gather(study, 1)
-        steps.report(study, 1)
-    return output.report
-
-
-def _check_cluster(study: Study) -> None:
-    if study.config.cluster.kind == "slurm":
-        from ztpdist.study.slurm import check_submission
-
-        check_submission(study.config.cluster)
-
-
 @contextmanager
 def _one_message() -> Iterator[None]:
     """Snakemake would wrap the message in a traceback."""
     try:
         yield
     except (ValueError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
-        os._exit(1)
+        raise SystemExit(f"Error: {error}") from None

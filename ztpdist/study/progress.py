@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tqdm import tqdm
@@ -12,7 +15,7 @@ from ztpdist.engine.placement import available_cores
 from ztpdist.study import cost
 from ztpdist.study.cells import Cell, Group, Study
 from ztpdist.study.output import Output
-from ztpdist.study.records import FAILED, open_records
+from ztpdist.study.records import FAILED, DamagedRecords, open_records
 
 _REASONS_SHOWN = 5
 
@@ -32,16 +35,13 @@ class Progress:
     def read(cls, study: Study) -> Progress:
         progress = cls(study)
         with open_records(Output(study.output).database) as records:
-            outcomes = records.outcomes()
-        for group, replicates in study.replicates.items():
-            known = outcomes.get(group.key, {})
-            times = [
-                s for replicate, s in known.items() if replicate < replicates and s is not None
-            ]
-            progress.add(group, times)
-            progress.failed += sum(r < replicates and s is None for r, s in known.items())
-            if len(times) < replicates:
-                progress.unfinished[group] = [r for r in range(replicates) if known.get(r) is None]
+            for group, replicates in study.replicates.items():
+                known = list(records.of(group.key, replicates))
+                done = {r.replicate: r.seconds or 0.0 for r in known if r.status != FAILED}
+                progress.add(group, list(done.values()))
+                progress.failed += len(known) - len(done)
+                if len(done) < replicates:
+                    progress.unfinished[group] = [r for r in range(replicates) if r not in done]
         return progress
 
     def add(self, group: Group, seconds: list[float]) -> None:
@@ -63,28 +63,36 @@ class Progress:
         return self.pace * sum(cost.seconds(g) * len(left) for g, left in self.unfinished.items())
 
     def tally(self) -> str:
-        return (
-            f"{self.study.size:,} cells: {self.done:,} done, {self.failed:,} failed, "
-            f"{self.pending:,} pending"
-        )
+        return describe_tally(self.done, self.failed, self.pending)
 
     def failures(self) -> Iterator[str]:
-        """A line for each of the first few failed cells."""
-        shown = 0
         with open_records(Output(self.study.output).database) as records:
-            for group in self.unfinished if self.failed else ():
-                for record in records.of(group.key, self.study.replicates[group]):
-                    if record.status == FAILED and shown < _REASONS_SHOWN:
-                        shown += 1
-                        yield f"  {Cell(group, record.replicate)}: {record.reason}"
-        if self.failed > shown:
-            yield f"  and {self.failed - shown:,} more, with their reasons in the results."
+            failures = (
+                (Cell(group, record.replicate), record.reason)
+                for group in (self.unfinished if self.failed else ())
+                for record in records.of(group.key, self.study.replicates[group])
+                if record.status == FAILED
+            )
+            yield from describe_failures(failures, self.failed)
+
+
+def describe_tally(done: int, failed: int, pending: int) -> str:
+    cells = done + failed + pending
+    return f"{cells:,} cells: {done:,} done, {failed:,} failed, {pending:,} pending"
+
+
+def describe_failures(failures: Iterable[tuple[Cell, str]], failed: int) -> Iterator[str]:
+    """A line for each of the first few failed cells."""
+    for cell, reason in itertools.islice(failures, _REASONS_SHOWN):
+        yield f"  {cell}: {reason}"
+    if failed > _REASONS_SHOWN:
+        yield f"  and {failed - _REASONS_SHOWN:,} more, with their reasons in the results."
 
 
 def describe_status(study: Study) -> str:
     progress, output = Progress.read(study), Output(study.output)
     lines = [progress.tally() + ".", *progress.failures()]
-    running = output.is_locked("run")
+    running = output.is_in_use()
     live = output.state / "live.json"
     now = json.loads(live.read_text()) if running and live.exists() else {}
     if running:
@@ -106,6 +114,29 @@ def describe_plan(study: Study) -> str:
         f"{progress.tally()}, on {len(study.settings):,} tensors.\n"
         f"Estimate: {progress.core_seconds_left / 3600:,.3f} core-hours to go, "
         f"{memory / 1e9:,.1f} GB of memory for each worker, {disk / 1e6:,.0f} MB of disk in all."
+        f"\n{_disk_shortage(progress)}"
+    ).strip()
+
+
+def check_disk(study: Study) -> None:
+    with suppress(DamagedRecords):  # The first step repairs them, and asks again.
+        if shortage := _disk_shortage(Progress.read(study)):
+            raise ValueError(shortage)
+
+
+def _disk_shortage(progress: Progress) -> str:
+    study, output = progress.study, Output(progress.study.output)
+    needed: float = cost.RESULT_BYTES * (study.size - progress.done)
+    for setting in study.settings:
+        stored = sum(path.stat().st_size for path in (output.tensors / setting.store).rglob("*"))
+        needed += max(cost.disk(setting) - stored, 0) if progress.unfinished or not stored else 0
+    folder = output.folder.absolute()
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    if needed <= free:
+        return ""
+    return (
+        f"The study needs about {needed / 1e6:,.0f} MB more disk, and {free / 1e6:,.0f} MB is free "
+        f"at {output.folder}. Make room, name another output or make the study smaller."
     )
 
 

@@ -4,75 +4,129 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ztpdist.data.files.writing import check_format
+from ztpdist.model.samplings import seed_for
 
-FORMAT = 1
+FORMAT = 2
 FAILED, PENDING = "failed", "pending"
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE IF NOT EXISTS cells (
-    key TEXT, replicate INTEGER, status TEXT, reason TEXT, seconds REAL, measures TEXT,
-    PRIMARY KEY (key, replicate)
-) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# Format 2 added the last two. A cell's measures name its row of `versions`.
+_TABLES = {
+    "cells": """(
+        key TEXT, replicate INTEGER, status TEXT, reason TEXT, seconds REAL, measures TEXT,
+        PRIMARY KEY (key, replicate)
+    ) WITHOUT ROWID""",
+    "fits": "(key TEXT, replicate INTEGER, fit BLOB, PRIMARY KEY (key, replicate))",
+    "versions": "(id TEXT PRIMARY KEY, versions TEXT)",
+}
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class DamagedRecords(OSError):
+    pass
 
 
 class Record(NamedTuple):
+    """A row of `cells`, and then what is saved with it but read only on request."""
+
     key: str
     replicate: int
     status: str
     reason: str
     seconds: float | None
     measures: str
+    fit: bytes | None = None
+    versions: str = ""
 
     @classmethod
     def failure(cls, key: str, replicate: int, reason: str) -> Record:
         return cls(key, replicate, FAILED, reason, None, "{}")
 
-    def measured(self) -> dict[str, float]:
+    def measured(self) -> dict[str, Any]:
         return json.loads(self.measures)
+
+
+@cache
+def versions_id(versions: str) -> str:
+    return f"{seed_for(versions):032x}"[:12]
 
 
 class Records:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+        self._db = connection
 
     def save(self, records: Iterable[Record]) -> None:
-        with self._connection:
-            self._connection.executemany("REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)", records)
+        records = list(records)
+        fits = [(r.key, r.replicate, r.fit) for r in records if r.fit is not None]
+        versions = [(versions_id(text), text) for text in {r.versions for r in records} if text]
+        with self._db:
+            self._db.executemany(
+                "REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)", [r[:6] for r in records]
+            )
+            self._db.executemany("REPLACE INTO fits VALUES (?, ?, ?)", fits)
+            self._db.executemany("INSERT OR IGNORE INTO versions VALUES (?, ?)", versions)
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._select("")
 
     def of(self, key: str, replicates: int) -> Iterator[Record]:
-        query = "SELECT * FROM cells WHERE key = ? AND replicate < ?"
-        return map(Record._make, self._connection.execute(query, (key, replicates)))
+        return self._select("WHERE key = ? AND replicate < ?", key, replicates)
 
-    def outcomes(self) -> dict[str, dict[int, float | None]]:
-        """For each key and replicate, the seconds taken, or None for a failure."""
-        found: dict[str, dict[int, float | None]] = defaultdict(dict)
-        for key, replicate, seconds in self._connection.execute(
-            "SELECT key, replicate, seconds FROM cells"
-        ):
-            found[key][replicate] = seconds
-        return found
+    def one(self, key: str, replicate: int) -> Record | None:
+        return next(self._select("WHERE key = ? AND replicate = ?", key, replicate), None)
+
+    def beyond(self, key: str, replicate: int, forwards: bool) -> Iterator[Record]:
+        """The records on one side of a place, nearest first."""
+        side, order = (">", "ASC") if forwards else ("<", "DESC")
+        clause = f"WHERE (key, replicate) {side} (?, ?) ORDER BY key {order}, replicate {order}"
+        return self._select(clause, key, replicate)
+
+    def count(self, key: str, replicates: int) -> int:
+        query = "SELECT count(*) FROM cells WHERE key = ? AND replicate < ?"
+        return self._db.execute(query, (key, replicates)).fetchone()[0]
+
+    def fit(self, key: str, replicate: int) -> bytes | None:
+        query = "SELECT fit FROM fits WHERE key = ? AND replicate = ?"
+        return (self._db.execute(query, (key, replicate)).fetchone() or [None])[0]
+
+    def versions(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT id, versions FROM versions"))
+
+    def digest(self) -> str:
+        """Changes when any cell is added, refitted or scored again."""
+        sums = "count(*), count(seconds), total(seconds), total(length(reason || measures))"
+        return repr(self._db.execute(f"SELECT {sums} FROM cells").fetchone())
+
+    def is_sound(self) -> bool:
+        return self._db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+
+    def _select(self, clause: str, *values: Any) -> Iterator[Record]:
+        return (Record(*row) for row in self._db.execute(f"SELECT * FROM cells {clause}", values))
 
 
 @contextmanager
 def open_records(path: Path, write: bool = False) -> Iterator[Records]:
-    """A store that does not exist yet reads as empty."""
+    """A store that does not exist yet reads as empty. An older one is upgraded only to write."""
     try:
         with closing(sqlite3.connect(path if write or path.exists() else ":memory:", 120)) as db:
             (found,) = db.execute("PRAGMA user_version").fetchone()
             check_format(path, found, FORMAT)
-            if not found:
-                db.executescript(_SCHEMA)
+            present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+            kind = "TABLE" if write else "TEMP TABLE"
+            lacking = [f"CREATE {kind} {n} {t};" for n, t in _TABLES.items() if n not in present]
+            if lacking:
+                upgrade = f"PRAGMA user_version = {FORMAT};" if write else ""
+                db.executescript(f"BEGIN; {''.join(lacking)} {upgrade} COMMIT;")
             yield Records(db)
     except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+            raise DamagedRecords(
+                f"{path} is damaged. `ztpdist run` keeps what can be read of it, and fits the rest."
+            ) from None
         raise OSError(f"{path}: {error}.") from None

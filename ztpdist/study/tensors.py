@@ -18,7 +18,6 @@ from ztpdist.data.chunked import Region, regions
 from ztpdist.data.files.writing import FORMAT_KEY, check_format, replacing
 from ztpdist.model.cp import CPModel
 from ztpdist.model.simulation import Setting
-from ztpdist.study.cells import NUMERICS
 from ztpdist.study.cost import DENSE_RATES_UP_TO
 from ztpdist.study.data import DataSetting
 
@@ -34,15 +33,11 @@ class DamagedTensor(OSError):
     pass
 
 
-def tensor_path(folder: Path, setting: Setting | DataSetting) -> Path:
-    return folder / f"{setting.slug}-{setting.identity % 16**12:012x}-v{NUMERICS}.zarr"
-
-
 class StoredTensor:
     """Reads one setting's arrays: `counts`, `factor_0`, ... and, if small enough, `rates`."""
 
     def __init__(self, folder: Path, setting: Setting | DataSetting) -> None:
-        self.path, self.setting = tensor_path(folder, setting), setting
+        self.path, self.setting = folder / setting.store, setting
         self._arrays: dict[str, Any] = {}
 
     def read(self, name: str, region: Region = ()) -> np.ndarray:

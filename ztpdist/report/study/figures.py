@@ -15,7 +15,7 @@ from ztpdist.model.cp import CPModel
 from ztpdist.model.simulation import Setting
 from ztpdist.model.theory.matrix import missing_lower_bound, variance_lower_bound
 from ztpdist.model.theory.tensor import kappa
-from ztpdist.report.summary import horizontal_axis, panels
+from ztpdist.report.study.summary import horizontal_axis, panels
 from ztpdist.study.cells import Sweep
 from ztpdist.study.config import METHODS
 

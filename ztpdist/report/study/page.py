@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,26 @@ from matplotlib.figure import Figure
 
 from ztpdist.data.files.writing import replacing
 from ztpdist.model.simulation import Setting
-from ztpdist.report.claims import TIE, judge
 from ztpdist.report.page import embedded, figure_style, png, write_page
-from ztpdist.report.study_figures import error_figures, truth_figure
-from ztpdist.report.study_tables import tables
-from ztpdist.report.summary import describe, summarise
+from ztpdist.report.study.claims import TIE, judge
+from ztpdist.report.study.figures import error_figures, truth_figure
+from ztpdist.report.study.summary import describe, summarise
+from ztpdist.report.study.tables import tables
+from ztpdist.report.study.tally import Tally
 from ztpdist.study.cells import Study
 from ztpdist.study.output import Output
-from ztpdist.study.progress import Progress
+from ztpdist.study.progress import describe_failures
+from ztpdist.study.stamp import Stamp
 
 
-def write_report(study: Study) -> None:
+def write_report(study: Study, run: str = "") -> None:
     output, experiments, summaries = Output(study.output), [], []
+    progress = Tally()
     with figure_style():
         for sweep in study.sweeps:
             dataset = xr.open_zarr(output.dataset(sweep.name), chunks=None)
             summaries.append(summary := summarise(sweep, dataset))
+            progress.include(sweep, dataset)
             first, *more = error_figures(sweep, summary)
             images = [_publish(first, output.figures, sweep.name)]
             for page, figure in enumerate(more, 2):
@@ -41,17 +46,17 @@ def write_report(study: Study) -> None:
                     "name": sweep.name,
                     "fixed": describe(fixed | {"replicates": sweep.replicates}),
                     "images": images,
+                    "note": dataset.attrs.get("note"),
                     "tables": tables(sweep, summary),
                     "counts": summary[["fits", "unconverged", "failed", "pending"]].sum().to_dict(),
                 }
             )
         truths = list(_truths(study, output))
-    progress = Progress.read(study)
     write_page(
         output.report,
         "study.html",
         progress=progress,
-        failures=list(progress.failures()),
+        failures=list(describe_failures(progress.failures, progress.failed)),
         verdicts=judge(summaries),
         methods={group.method for group in study.replicates},
         tie=TIE - 1,
@@ -60,6 +65,7 @@ def write_report(study: Study) -> None:
         config=study.config.model_dump_json(indent=1, exclude_unset=True),
         versions={k[:-8]: v for k, v in dataset.attrs.items() if k.endswith("_version")},
     )
+    replace(Stamp.read(output), run=run).write(output, [output.report, output.figures])
 
 
 def _truths(study: Study, output: Output) -> Iterator[dict[str, Any]]:

@@ -154,15 +154,21 @@ def _within_root_kappa(means: pd.DataFrame) -> Finding:
 
 @_claim("The gap between ZTP and the Oracle widens as beta falls.", "both, over two or more betas")
 def _gap_widens_with_small_beta(means: pd.DataFrame) -> Finding:
-    return _falling(_trends(means, "gap", "beta"), "ZTP's error over the Oracle's", "beta")
+    return _falling(
+        _trends(means, "gap", "beta"), "The ratio of ZTP's error to the Oracle's", "beta"
+    )
 
 
-@_claim("At small beta, the gap widens as the fraction falls.", "two fractions at beta ≤ 0.01")
+@_claim(
+    "At small beta, the gap widens as the fraction falls. "
+    "This gap is a difference of errors, where the others are ratios.",
+    "two fractions at beta ≤ 0.01",
+)
 def _gap_widens_with_small_fraction(means: pd.DataFrame) -> Finding:
     rows = means[means.beta <= 0.01].dropna(subset="gap").sort_values("fraction")
     gaps = [(r.ztp - r.oracle).set_axis(r.fraction) for _, r in rows.groupby(_SETTING)]
     ends = [gap.iloc[[0, -1]] for gap in gaps if len(gap) > 1]
-    return _falling(ends, "ZTP's error less the Oracle's", "fraction")
+    return _falling(ends, "The difference, ZTP's error less the Oracle's,", "fraction")
 
 
 @_claim("At small beta, the Oracle is still no worse than Poisson.", "both at beta ≤ 0.01")
@@ -175,7 +181,9 @@ def _oracle_below_poisson(means: pd.DataFrame) -> Finding:
     "The gap between ZTP and the Oracle closes as alpha grows.", "both, over two or more alphas"
 )
 def _gap_closes_with_alpha(means: pd.DataFrame) -> Finding:
-    return _falling(_trends(means, "gap", "alpha"), "ZTP's error over the Oracle's", "alpha")
+    return _falling(
+        _trends(means, "gap", "alpha"), "The ratio of ZTP's error to the Oracle's", "alpha"
+    )
 
 
 @_claim("ZTP and the Oracle both do better on larger tensors.", "both, over two or more sizes")
@@ -195,7 +203,9 @@ def _small_tensors_degrade(means: pd.DataFrame) -> Finding:
         shared = _shared(rows.pivot_table("ztp", "fraction", ["large", "cells"]))
         if len(shared) > 1 and shared.columns.get_level_values("large").nunique() == 2:
             rises.append((shared.iloc[0] - shared.iloc[-1]).droplevel("large"))
-    return _falling(rises, "The rise from the largest fraction to the smallest", "cells")
+    return _falling(
+        rises, "The difference in error from the largest fraction to the smallest", "cells"
+    )
 
 
 @_claim(

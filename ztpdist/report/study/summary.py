@@ -9,8 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ztpdist.engine.stopping import Status
-from ztpdist.study.cells import Sweep
-from ztpdist.study.gather import label
+from ztpdist.study.cells import Sweep, label
 from ztpdist.study.records import FAILED, PENDING
 
 

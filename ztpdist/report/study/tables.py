@@ -9,8 +9,8 @@ import pandas as pd
 
 from ztpdist.model.theory.tensor import error_bound, kappa, size_condition
 from ztpdist.report.page import number
-from ztpdist.report.study_figures import METHOD_STYLES
-from ztpdist.report.summary import horizontal_axis, log_slope, panels, swept
+from ztpdist.report.study.figures import METHOD_STYLES
+from ztpdist.report.study.summary import horizontal_axis, log_slope, panels, swept
 from ztpdist.study.cells import Sweep
 
 MOST_ROWS = 1000

@@ -1,0 +1,1 @@
+"""The report of a study: its figures, tables and claims."""

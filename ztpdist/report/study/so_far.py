@@ -1,0 +1,25 @@
+"""A report of a study's finished cells, with no fitting."""
+
+from __future__ import annotations
+
+from ztpdist.report.study.page import write_report
+from ztpdist.study.cells import Study
+from ztpdist.study.gather import gather
+from ztpdist.study.output import PUBLISH_SECONDS, Output
+from ztpdist.study.salvage import repair
+
+
+def report_so_far(study: Study) -> list[str]:
+    """Gather and report, during a run or after one. Returns what the reader should be told."""
+    output = Output(study.output)
+    if not (output.database.exists() or any(output.dataset(s.name).exists() for s in study.sweeps)):
+        raise ValueError(f"{output.folder} has no results yet. Start the study with ztpdist run.")
+    output.claim([sweep.name for sweep in study.sweeps])
+    repaired = ""
+    if not output.is_in_use():
+        with output.lock("write", PUBLISH_SECONDS):
+            repaired = repair(output.database)
+    with output.lock("publish", PUBLISH_SECONDS):
+        notes = gather(study)
+        write_report(study)
+    return [note for note in (repaired, *notes, f"The report is {output.report}") if note]
