@@ -1,4 +1,4 @@
-"""Reading a large event log beside pandas, and `ztpdist fit` on a vast sparse tensor."""
+"""Reading a large event log and count table beside pandas, and `ztpdist fit` on a vast sparse tensor."""
 
 import argparse
 import resource
@@ -41,10 +41,24 @@ with tempfile.TemporaryDirectory() as scratch:
         "year": times.astype("datetime64[Y]").astype(int) + 1970,
     }
     pyarrow.csv.write_csv(pa.table(log), path)
-    for modes in ("site,species,year", "site,species,time:week"):
+    table = Path(scratch) / "counts.csv"
+    cells = np.unravel_index(np.arange(args.rows), (args.rows // 10**5 + 1, 200, 500))
+    long = dict(zip(("year", "site", "species"), cells, strict=True))
+    pyarrow.csv.write_csv(pa.table(long | {"n": rng.poisson(3, args.rows)}), table)
+    for file, *options in (
+        (path, "site,species,year"),
+        (path, "site,species,time:week"),
+        (table, "site,species,year", "n"),
+    ):
         pairs = [  # Single runs differ by a third.
-            (common.timed(pd.read_csv, path)[1], common.timed(ztpdist.read_counts, path, modes)[1])
+            (
+                common.timed(pd.read_csv, file)[1],
+                common.timed(ztpdist.read_counts, file, *options)[1],
+            )
             for _ in range(5)
         ]
         bare, seconds = np.median(pairs, axis=0)
-        print(f"{modes}: {seconds:.1f} s, pandas.read_csv {bare:.1f} s, ratio {seconds / bare:.2f}")
+        print(
+            f"{file.name} {options[0]}: {seconds:.1f} s, "
+            f"pandas.read_csv {bare:.1f} s, ratio {seconds / bare:.2f}"
+        )

@@ -1,10 +1,10 @@
-"""Files that hold an array: NumPy, MATLAB, MatrixMarket and 10x, Zarr and NetCDF."""
+"""Files that hold an array, each decoded by its format's own library."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,33 +12,50 @@ import numpy as np
 
 from ztpdist.checks import check_choice
 from ztpdist.data.chunked import loaded
-from ztpdist.data.counts import Counts, Labels
-from ztpdist.data.files.text import kind, open_bytes, open_text
+from ztpdist.data.counts import Counts
+from ztpdist.data.files import single_cell
+from ztpdist.data.files.columns import without_codes
+from ztpdist.data.files.options import ReadOptions
+from ztpdist.data.files.text import kind, open_bytes
 from ztpdist.data.inputs import as_counts
 
 
-def read(path: Path, name: str | None) -> Counts | None:
+def read(path: Path, options: ReadOptions) -> Counts | None:
     """None if this is some other kind of file."""
+    name = options.name or options.count
     if path.is_dir():
         if any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup")):
-            return _counts(_zarr(path, name))
-        matrix = _first(path, "matrix.mtx")
-        return None if matrix is None else _matrix_market(matrix)
+            return _counts(_zarr(path, name), options)
+        found = {file.name: file for file in sorted(path.glob("*.mtx*")) if kind(file) == ".mtx"}
+        if not found:
+            return None
+        path = _choose(found, name if len(found) > 1 else None)
     if kind(path) == ".npy":
-        return _counts(np.load(path, mmap_mode="r"))
+        return _counts(np.load(path, mmap_mode="r"), options)
+    if kind(path) == ".npz":
+        return _counts(_npz(path, name), options)
     if kind(path) == ".mtx":
-        return _matrix_market(path)
-    if kind(path) == ".mat":
-        return _matlab(path, name)
-    if kind(path) in (".nc", ".nc4", ".netcdf", ".cdf"):
-        import xarray as xr
+        from scipy.io import mmread
 
-        with xr.open_dataset(path, engine="netcdf4", chunks={}) as dataset:
-            return _counts(_variable(dataset, name))
+        with open_bytes(path) as stream:
+            counts = _counts(mmread(stream, spmatrix=False), options)
+        return single_cell.with_side_labels(counts, path, options)
+    if kind(path) == ".h5ad":
+        return single_cell.h5ad(path, options)
+    if kind(path) == ".mat":
+        return _matlab(path, name, options)
+    if kind(path) in (".nc", ".nc4", ".netcdf", ".cdf"):
+        return _netcdf(path, name, options)
     return None
 
 
-def _counts(array: Any) -> Counts:
+def _counts(array: Any, options: ReadOptions) -> Counts:
+    if options.missing and hasattr(array, "tocoo"):
+        array = array.tocoo()
+        array.data = without_codes(array.data, options)
+    elif options.missing:
+        values = without_codes(np.asarray(array), options)
+        array = array.copy(data=values) if hasattr(array, "dims") else values
     return loaded(as_counts(array))
 
 
@@ -52,8 +69,30 @@ def _choose(candidates: Mapping[str, Any], name: str | None) -> Any:
     return next(iter(candidates.values()))
 
 
-def _variable(dataset: Any, name: str | None) -> Any:
-    return _choose({str(key): array for key, array in dataset.items() if array.ndim > 1}, name)
+def _npz(path: Path, name: str | None) -> Any:
+    from scipy.sparse import load_npz
+
+    with np.load(path) as content:
+        if {"format", "shape", "data"} <= set(content):
+            return load_npz(path)
+        return _choose({key: array for key, array in content.items() if array.ndim > 1}, name)
+
+
+def _netcdf(path: Path, name: str | None, options: ReadOptions) -> Counts:
+    import dask.array
+    import netCDF4
+    import xarray as xr
+
+    with xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_coords="all") as data:
+        array = _choose({str(key): one for key, one in data.items() if one.ndim > 1}, name)
+        coords = {mode: array[mode].load() for mode in array.dims}
+    with netCDF4.Dataset(path) as data:  # It knows what an unwritten part holds. xarray does not.
+        stored = dask.array.from_array(
+            data[str(array.name)], lock=True, meta=np.empty(0), asarray=False
+        )
+        values = stored.map_blocks(lambda x: np.ma.filled(x.astype(float), np.nan), dtype=float)
+        whole = xr.DataArray(values, coords, array.dims)
+        return _counts(_decoded(whole, "scale_factor" in array.encoding), options)
 
 
 def _zarr(path: Path, name: str | None) -> Any:
@@ -62,17 +101,42 @@ def _zarr(path: Path, name: str | None) -> Any:
 
     node = zarr.open(path, mode="r")
     if isinstance(node, zarr.Array):
-        return node
-    with warnings.catch_warnings(action="ignore"):
-        array = _choose({key: a for key, a in node.arrays() if a.ndim > 1}, name)
-    if "_ARRAY_DIMENSIONS" in array.attrs or getattr(array.metadata, "dimension_names", None):
-        # xarray takes the fill value for unknown, and Zarr's default one is 0.
-        masked = bool(array.fill_value != 0)
-        return xr.open_zarr(path, consolidated=False, mask_and_scale=masked)[array.basename]
-    return array
+        array, group = node, path.resolve().parent
+        name = path.resolve().name
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            array, group = _choose({key: a for key, a in node.arrays() if a.ndim > 1}, name), path
+        name = array.basename
+    labelled = "_ARRAY_DIMENSIONS" in array.attrs or getattr(
+        array.metadata, "dimension_names", None
+    )
+    if not labelled or not any((group / marker).exists() for marker in ("zarr.json", ".zgroup")):
+        return array
+    data = xr.open_zarr(group, consolidated=False, decode_cf=False)
+    if array.metadata.zarr_format == 2 and array.fill_value == 0:
+        data[name].attrs.pop("_FillValue", None)  # xarray would take Zarr's default for unknown.
+    if "scale_factor" in array.attrs:  # A whole one would make xarray unpack NaN to integers.
+        data[name].attrs["scale_factor"] = float(data[name].attrs["scale_factor"])
+    data = xr.decode_cf(data, decode_times=False, decode_timedelta=False)
+    return _decoded(data[name], "scale_factor" in array.attrs)
 
 
-def _matlab(path: Path, name: str | None) -> Counts:
+def _decoded(array: Any, scaled: bool) -> Any:
+    """With its times as labels, and without the rounding error of a scale such as 0.1."""
+    import xarray as xr
+
+    for mode in array.indexes:
+        with suppress(ValueError):  # "months since" has no length, and stays a number.
+            alone = xr.Dataset(coords={mode: array[mode].variable})
+            times = xr.decode_cf(alone, decode_timedelta=False).indexes[mode]
+            other_calendar = isinstance(times, xr.CFTimeIndex)
+            array = array.assign_coords(
+                {mode: times.strftime("%Y-%m-%d %H:%M") if other_calendar else times}
+            )
+    return array.round(3) if scaled else array
+
+
+def _matlab(path: Path, name: str | None, options: ReadOptions) -> Counts:
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
@@ -83,55 +147,30 @@ def _matlab(path: Path, name: str | None) -> Counts:
     except (MatReadError, IndexError, TypeError) as error:
         raise ValueError(f"it is not a readable MAT-file: {error}.") from None
     if {"subs", "vals", "size"} <= set(content):
-        return _toolbox_object(content)
-
-    def is_tensor(value: Any) -> bool:
-        if fields := value.dtype.names:
-            return "size" in fields and ("subs" in fields or "data" in fields)
-        return value.dtype.kind in "buif" and sum(size > 1 for size in value.shape) > 1
-
-    chosen = _choose({k: v for k, v in content.items() if k[:2] != "__" and is_tensor(v)}, name)
-    if chosen.dtype.names:
-        return _toolbox_object({field: chosen[field].item() for field in chosen.dtype.names})
-    return _counts(chosen)
+        return _toolbox_object(content, options)
+    chosen = _choose(dict(_tensors({k: v for k, v in content.items() if k[:2] != "__"})), name)
+    return (_toolbox_object if isinstance(chosen, dict) else _counts)(chosen, options)
 
 
-def _toolbox_object(fields: Mapping[str, Any]) -> Counts:
+def _tensors(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The arrays and Tensor Toolbox objects, within structs too."""
+    for name, value in variables.items():
+        if value.dtype.names and value.size == 1:
+            fields = {field: value[field].item() for field in value.dtype.names}
+            if "size" in fields and ("subs" in fields or "data" in fields):
+                yield prefix + name, fields
+            else:
+                inner = {key: field for key, field in fields.items() if hasattr(field, "dtype")}
+                yield from _tensors(inner, f"{prefix}{name}.")
+        elif value.dtype.kind in "buif" and sum(size > 1 for size in value.shape) > 1:
+            yield prefix + name, value
+
+
+def _toolbox_object(fields: Mapping[str, Any], options: ReadOptions) -> Counts:
     shape = fields["size"].ravel().astype(int)
     if "subs" not in fields:
-        return _counts(fields["data"].reshape(shape, order="F"))
+        return _counts(fields["data"].reshape(shape, order="F"), options)
     indices = fields["subs"].reshape(-1, len(shape)).astype(np.int64) - 1
     if ((indices < 0) | (indices >= shape)).any():
         raise ValueError(f"its subs are not all between 1 and the size, {shape.tolist()}.")
-    return Counts(shape, indices.T, fields["vals"].ravel())
-
-
-def _matrix_market(path: Path) -> Counts:
-    from scipy.io import mmread
-
-    with open_bytes(path) as stream:
-        counts = _counts(mmread(stream, spmatrix=False))
-    prefix = path.name.removesuffix(".gz").removesuffix("matrix.mtx")
-    genes = _first(path.parent, f"{prefix}features.tsv", f"{prefix}genes.tsv")
-    cells = _first(path.parent, f"{prefix}barcodes.tsv")
-    if genes is None or cells is None:
-        return counts
-    values = tuple(map(_side_labels, (genes, cells), counts.shape))
-    return replace(counts, labels=Labels(("gene", "cell"), values))
-
-
-def _side_labels(path: Path, size: int) -> np.ndarray:
-    """A 10x file has an id and then a symbol. Symbols are used, with a number where one repeats."""
-    import pandas as pd
-
-    with open_text(path, "utf-8-sig") as stream:
-        names = pd.Series([line.strip().split("\t")[:2][-1] for line in stream if line.strip()])
-    if len(names) != size:
-        raise ValueError(f"{path.name} has {len(names):,} labels, but the matrix needs {size:,}.")
-    repeat = names.groupby(names).cumcount()
-    return names.where(repeat == 0, names + " (" + (repeat + 1).astype(str) + ")").to_numpy(object)
-
-
-def _first(folder: Path, *names: str) -> Path | None:
-    paths = (folder / f"{name}{packed}" for name in names for packed in ("", ".gz"))
-    return next((path for path in paths if path.exists()), None)
+    return Counts(tuple(shape), indices.T, without_codes(fields["vals"].ravel(), options))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ztpdist.checks import check_choice
 from ztpdist.data.files import dates
+from ztpdist.data.files.options import ReadOptions
 
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"}
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
@@ -33,12 +35,29 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, [*map(_text, values.tolist()), ""]  # A missing value's code is -1.
 
 
-def labels(
-    column: pd.Series, name: str, unit: str | None, date_order: str | None
-) -> tuple[np.ndarray, np.ndarray]:
+def texts(column: pd.Series) -> np.ndarray:
+    codes, found = distinct(column)
+    return np.array(found, object)[codes]
+
+
+def compact(
+    frame: pd.DataFrame, positions: Collection[int], binned: Collection[int]
+) -> pd.DataFrame:
+    """Encode these columns once, so that every later look at them is quick."""
+
+    def encode(at: int) -> pd.Series:
+        column = frame[at]
+        if at in binned:
+            return dates.if_plain(column)
+        return column.astype("category") if isinstance(column.dtype, pd.ArrowDtype) else column
+
+    with ThreadPoolExecutor() as pool:  # Arrow releases the interpreter's lock.
+        encoded = dict(zip(positions, pool.map(encode, positions), strict=True))
+    return pd.DataFrame({at: encoded.get(at, frame[at]) for at in frame.columns}, copy=False)
+
+
+def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarray, np.ndarray]:
     """Each row's index among the sorted labels, or -1 if it is blank, and the labels."""
-    if unit is not None:
-        return dates.binned(column, name, unit, date_order)
     codes, texts = distinct(column)
     used = np.zeros(len(texts), bool)
     used[codes] = True
@@ -50,22 +69,34 @@ def labels(
             f"row {row:,}, column {name!r}: a quote runs over several rows. "
             "Put a label that holds a quote in quotes, and double the one inside."
         )
-    if all(map(_WHOLE.fullmatch, found)):
+    if dates.look_like_dates(found, options.date_format):
+        rows = np.empty(len(texts), np.int64)
+        rows[codes[::-1]] = column.index[::-1]  # The first with each text, for messages.
+        values = dates.parse(pd.Series(found, rows[named]), name, options).to_numpy()
+    elif all(map(_WHOLE.fullmatch, found)):
         values = np.array([int(re.split("[.,]", text)[0]) for text in found], np.int64)
     elif all(map(_DECIMAL.fullmatch, found)) and len({float(text) for text in found}) == len(
         set(found)
     ):
         values = np.array(found, float)
-    elif dates.look_like_dates(found):
-        rows = column.index[np.unique(codes % len(texts), return_index=True)[1]][: len(named) + 1]
-        rows = rows[np.isin(np.flatnonzero(used), named)]
-        values = dates.parse(pd.Series(found, rows), name, date_order).to_numpy()
     else:
         values = np.array(found, object)
     ordered, positions = np.unique(values, return_inverse=True)
+    if ordered.dtype == object:
+        order = _natural_order(ordered.tolist())
+        ordered, positions = ordered[order], np.argsort(order)[positions]
     lookup = np.full(len(texts), -1, np.int32)
     lookup[named] = positions
     return lookup[codes], ordered
+
+
+def _natural_order(texts: list[str]) -> np.ndarray:
+    """Plot 2 comes before plot 10, and January before April."""
+    for names in (dates.MONTHS, dates.WEEKDAYS):
+        if len(texts) <= len(names) and all(places := [dates.place(t, names) for t in texts]):
+            return np.argsort(places, kind="stable")
+    keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text) for text in texts]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
 
 
 def lookalikes(labels: np.ndarray) -> tuple[str, str] | None:
@@ -78,23 +109,26 @@ def lookalikes(labels: np.ndarray) -> tuple[str, str] | None:
     return None
 
 
-def holds_only_words(column: pd.Series) -> bool:
-    texts = [text for text in distinct(column)[1] if text.lower() not in _UNKNOWN]
-    return bool(texts) and not any(re.match(r"[-−+.,]?\d", text) for text in texts)
+def holds_only_words(column: pd.Series, options: ReadOptions) -> bool:
+    unknown = _UNKNOWN | set(map(_plain, options.missing))
+    texts = [text for text in distinct(column)[1] if _plain(text) not in unknown]
+    return bool(texts) and not any(re.match(r"[-−+.,<>≤≥]? ?\d", text) for text in texts)
 
 
 def numbers(
-    column: pd.Series, name: str, decimal: str | None, usual: str | None, strict: bool = True
+    column: pd.Series, name: str, options: ReadOptions, usual: str | None, strict: bool = True
 ) -> np.ndarray:
-    """NaN where a field is empty or says that it is missing."""
+    """NaN where a field is empty or says that it is missing. Unless `strict`, words are -inf."""
+    missing = set(map(_plain, options.missing))
     if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(float, na_value=np.nan)
+        return without_codes(column.to_numpy(float, na_value=np.nan), options)
     codes, texts = distinct(column)
-    texts = [re.sub(r"\s", " ", text.lower()).replace("−", "-") for text in texts]
-    marks = [check_choice("decimal", decimal, _NUMBERS)] if decimal else list(_NUMBERS)
+    texts = ["" if text in missing else text for text in map(_plain, texts)]
+    marks = [options.decimal] if options.decimal else list(_NUMBERS)
     readings = {mark: np.array([_number(text, mark) for text in texts]) for mark in marks}
+    readings = {mark: without_codes(values, options) for mark, values in readings.items()}
     if not strict:
-        return np.fmax(*readings.values()).clip(0)[codes]
+        return np.max(list(readings.values()), axis=0)[codes]
     unreadable = {mark: (values == -np.inf)[codes] for mark, values in readings.items()}
     valid = [mark for mark in marks if not unreadable[mark].any()]
 
@@ -103,7 +137,10 @@ def numbers(
         return f"row {column.index[row]:,}, column {name!r}: {_text(column.iloc[row])!r}"
 
     if not valid:
-        raise ValueError(f"{at_first(min(unreadable.values(), key=np.sum))} is not a number.")
+        raise ValueError(
+            f"{at_first(min(unreadable.values(), key=np.sum))} is not a number. "
+            "If it stands for 'not known', give it to --missing."
+        )
     if len(valid) == 2 and usual is None:
         differ = (np.nan_to_num(readings["."]) != np.nan_to_num(readings[","]))[codes]
         if differ.any():
@@ -112,6 +149,16 @@ def numbers(
                 "thousands mark. Give --decimal . or --decimal ,"
             )
     return readings[usual if usual in valid else valid[0]][codes]
+
+
+def without_codes(values: np.ndarray, options: ReadOptions) -> np.ndarray:
+    """With NaN for the numbers that stand for "not known"."""
+    codes = [code for text in options.missing if (code := _number(_plain(text), ".")) > -np.inf]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\s", " ", text.lower()).replace("−", "-")
 
 
 def _number(text: str, mark: str) -> float:

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 
-from ztpdist.data.counts import Counts, cell_keys
+from ztpdist.data.cells import cell_keys
+from ztpdist.data.counts import Counts
 
 
 def with_row_exposure(
     counts: Counts,
     coords: np.ndarray,
     exposure: np.ndarray,
-    found: np.ndarray | None,
+    events: bool,
     notes: list[str],
 ) -> Counts:
     """The rows of a long table add their exposures. Those of an event log repeat their cell's."""
     cell = counts.locate(coords)
-    own = np.bincount(cell, exposure) / (np.bincount(cell) if found is None else 1)
+    own = np.bincount(cell, exposure) / (np.bincount(cell) if events else 1)
     absent = counts.size - len(own) if counts.rest_is_zero else 0
-    events, lists_zeros = found is None, found is not None and (found == 0).any()
-    if absent and not lists_zeros:
+    if absent:
         if not events and len(cell) > len(own):
             raise ValueError(
                 "rows that share a cell add their exposures, but rows with no count seem to be "
@@ -39,11 +38,10 @@ def with_row_exposure(
                 "rows. Add rows for them with a count of 0, or give --absent unknown."
             )
         counts, own = everywhere, shared
-    elif absent:
-        notes.append(f"{absent:,} cells have no row, so no exposure, and are unknown.")
     if unexposed := int(np.count_nonzero(~(own > 0) & ~np.isnan(counts.values))):
         notes.append(f"{unexposed:,} cells have an exposure of 0 or none, and are unknown.")
-    return replace(counts, rest_is_zero=False, exposure=own)
+    values = np.where(own > 0, counts.values, np.nan)
+    return counts.but(values=values, exposure=own, rest_is_zero=False)
 
 
 def _shared_exposure(counts: Counts, own: np.ndarray, coords: np.ndarray) -> np.ndarray | None:

@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from itertools import chain
 from typing import Any
 
 from ztpdist.checks import check_choice
+
+DATE_UNITS = ("hour", "day", "week", "month", "year")
+
+
+def split_unit(mode: str) -> tuple[str, str | None]:
+    """'date:month' as ('date', 'month')."""
+    column, colon, unit = mode.rpartition(":")
+    return (column, unit.lower()) if colon and unit.lower() in DATE_UNITS else (mode, None)
+
+
+def fold(name: str) -> str:
+    """Letter case, and spaces for underscores, make no other name."""
+    return re.sub(r"[\s_\ufeff]+", " ", name).strip(" #").casefold()
 
 
 def words(given: Any) -> tuple[str, ...]:
@@ -48,6 +63,9 @@ class ReadOptions:
     wide: str | None = _option("a name for the mode that a wide table's column headers label")
     exposure: str | None = _option("the column that multiplies each cell's rate")
     ignore: tuple[str, ...] = _option("columns that are neither modes nor counts", words, ())
+    keep: tuple[str, ...] = _option(
+        "columns or labels to read although they look like totals, ids or stray dates", words, ()
+    )
     where: Mapping[str, tuple[str, ...]] | None = _option(
         "keep only the rows with one of these values, such as sex=F,M", _conditions
     )
@@ -68,7 +86,30 @@ class ReadOptions:
     index_base: int | None = _option(
         "0 or 1, where a tensor file does not show it", _one_of("index base", 0, 1)
     )
-    name: str | None = _option("the sheet or variable, in a file with several")
+    matrix_order: str | None = _option(
+        "rows or columns: how a Tensor Toolbox matrix lists its values",
+        _one_of("matrix order", "rows", "columns"),
+    )
+    name: str | None = _option("the sheet, variable, layer or archived file, if there are several")
+
+    @property
+    def row_modes(self) -> list[str]:
+        return [mode for mode in self.modes if mode != self.wide]
+
+    @property
+    def is_wide(self) -> bool:
+        return self.wide is not None or (len(self.modes) <= 1 and self.count is None)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that a table's header must name."""
+        modes = [split_unit(mode)[0] for mode in self.row_modes]
+        return [*modes, *filter(None, (self.count, self.exposure))]
+
+    def keeps(self, text: str) -> bool:
+        """Whether the user asked for this column or label by name."""
+        named = chain(self.keep, *(self.where or {}).values())
+        return fold(text) in map(fold, named)
 
     @classmethod
     def of(cls, **given: Any) -> ReadOptions:

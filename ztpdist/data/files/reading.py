@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import csv
+import lzma
 import os
+import tarfile
+import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,37 +18,48 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.checks import check_choice
-from ztpdist.data.counts import Counts, Labels
-from ztpdist.data.files import arrays, columns, dates, sheets, tensor_text
+from ztpdist.data.counts import Counts
+from ztpdist.data.files import arrays, columns, dates, sheets, tables, tensor_text, zeros
 from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.tables import TableOptions, counts_from_table
-from ztpdist.data.inputs import is_instance
+from ztpdist.data.files.text import unpacked
+from ztpdist.data.labels import Labels
+
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 
 def read_counts(
     source: Any, modes: Sequence[str] | str | None = None, count: str | None = None, **more: Any
 ) -> Counts:
     """Read counts from a file, a folder or a pandas DataFrame, with the `ReadOptions`."""
-    given = ReadOptions.of(modes=modes, count=count, **more)
-    names, absent, name, encoding = list(given.modes), given.absent, given.name, given.encoding
-    wide, exposure, index_base = given.wide, given.exposure, given.index_base
-    options = TableOptions(
-        names, count, wide, exposure, absent or "zero", given.date_order, given.decimal
-    )
-    if is_instance(source, "pandas.DataFrame"):
-        return counts_from_table(sheets.from_frame(source, options.columns), options)
+    options = ReadOptions.of(modes=modes, count=count, **more)
+    with opened(source, options) as found:
+        if isinstance(found, sheets.Sheet):
+            return zeros.counts_of(tables.read(found, options), found, options)
+        for name in ("exposure", "wide", "ignore", "where"):
+            if getattr(options, name):
+                raise ValueError(f"--{name} names a table's columns, and this is an array.")
+        counts = _with_modes(found, list(options.modes))
+        return counts.but(rest_is_zero=False) if options.absent == "unknown" else counts
+
+
+@contextmanager
+def opened(source: Any, options: ReadOptions) -> Iterator[sheets.Sheet | Counts]:
+    """A table, or an array's counts. An error raised while a file is open gets the file's name."""
+    if isinstance(source, pd.DataFrame):
+        yield sheets.from_frame(source)
+        return
     path = Path(os.path.expanduser(source))
     try:
         if not path.exists():
             raise ValueError("there is no such file.")
-        counts = arrays.read(path, name or count) or tensor_text.read(path, index_base, encoding)
-        if counts is None:
-            return counts_from_table(sheets.read(path, options.columns, name, encoding), options)
-        if exposure or wide:
-            raise ValueError("--exposure and --wide name a table's columns, and this is an array.")
-        counts = _with_modes(counts, names)
-        return replace(counts, rest_is_zero=False) if absent == "unknown" else counts
-    except (ValueError, OSError, EOFError, zlib.error) as error:
+        with unpacked(path, options.name) as (file, name):
+            options = replace(options, name=name)
+            yield (
+                arrays.read(file, options)
+                or tensor_text.read(file, options)
+                or sheets.read(file, options)
+            )
+    except (ValueError, *_DAMAGED) as error:
         raise ValueError(f"{path}: {str(error).strip()}") from None
 
 
@@ -53,23 +68,22 @@ def read_cells(
 ) -> dict[str, np.ndarray]:
     """The labels of the cells that a table's rows name, or texts such as "2,DM,1990"."""
     labels = fit.labels or Labels.default(fit.shape)
-    modes = list(labels.modes)
+    modes, options = list(labels.modes), ReadOptions.of(date_order=date_order)
     if file is None:
         rows = list(csv.reader(typed or (), skipinitialspace=True))
         if any(len(row) != len(modes) for row in rows):
             raise ValueError(f"Each --cell needs a label for each of {', '.join(modes)}.")
         frame, positions = pd.DataFrame(rows, range(1, len(rows) + 1)), list(range(len(modes)))
     else:
-        sheet = sheets.read(Path(file), modes, None, None)
+        sheet = sheets.read(Path(file), ReadOptions(labels.modes))
         positions = [sheet.position(mode) for mode in modes]
-        frame = sheet.load(positions)[positions]
+        frame = sheet.load(positions)
     for at in positions:
-        codes, texts = columns.distinct(frame[at])
-        frame[at] = np.array(texts, object)[codes]
+        frame[at] = columns.texts(frame[at])
     frame = frame[(frame != "").any(axis=1)]
     return {
         mode: (
-            dates.parse(frame[at], mode, date_order) if known.dtype.kind == "M" else frame[at]
+            dates.parse(frame[at], mode, options) if known.dtype.kind == "M" else frame[at]
         ).to_numpy()
         for mode, at, known in zip(modes, positions, labels.values, strict=True)
     }
@@ -78,20 +92,21 @@ def read_cells(
 def _with_modes(counts: Counts, names: list[str]) -> Counts:
     labels = counts.labels or Labels.default(counts.shape)
     if not names:
-        return replace(counts, labels=labels)
+        return counts.but(labels=labels)
     if len(set(names)) != len(names) or len(names) != len(counts.shape):
         raise ValueError(
             f"its shape is {counts.shape}, so it needs {len(counts.shape)} distinct modes."
         )
     if not set(names) & set(labels.modes):
-        return replace(counts, labels=Labels(tuple(names), labels.values))
+        return counts.but(labels=Labels(tuple(names), labels.values))
     order = [labels.modes.index(check_choice("mode", name, labels.modes)) for name in names]
     return Counts(
-        np.take(counts.shape, order).tolist(),
+        tuple(counts.shape[mode] for mode in order),
         counts.coords[order],
         counts.values,
         rest_is_zero=counts.rest_is_zero,
         labels=Labels(tuple(names), tuple(labels.values[mode] for mode in order)),
+        notes=counts.notes,
     )
 
 

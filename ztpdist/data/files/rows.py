@@ -3,21 +3,48 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from ztpdist.checks import suggest
 from ztpdist.data.files import columns
 
-TOTALS = ("total", "totals", "grand total", "sum")
+_REMARK = re.compile(r"(?i)(source|note|generated|exported)s?\b|[#*©†]|[^\d:]{2,30}(: |\uff1a)")
+_FOOTER_WITHIN = 30
+
+
+def chosen(
+    frame: pd.DataFrame, header: list[str], where: Mapping[int, Sequence[str]]
+) -> np.ndarray:
+    """True for the rows that have one of the values asked for in each column."""
+    keep = np.ones(len(frame), bool)
+    for at, values in where.items():
+        codes, texts = columns.distinct(frame[at])
+        texts = [re.sub(r" 00:00:00$|(?<=\d)\.0$", "", text) for text in texts]
+        wanted = np.zeros(len(texts), bool)
+        for value in (re.sub(r" 00:00:00$|(?<=\d)\.0$", "", value) for value in values):
+            same = [text == value for text in texts]
+            same = same if any(same) else [text.casefold() == value.casefold() for text in texts]
+            if not any(same):
+                known = suggest(value, list(filter(None, texts[:60])))
+                raise ValueError(f"no row has the {header[at]} {value!r} of --where. {known}")
+            wanted |= same
+        keep &= wanted[codes]
+    if where and not keep.any():
+        raise ValueError("no row meets all the conditions of --where.")
+    return keep
 
 
 def data_rows(
-    frame: pd.DataFrame, header: list[str], at_modes: list[int], notes: list[str]
+    frame: pd.DataFrame,
+    header: list[str],
+    at_modes: list[int],
+    at_counts: list[int],
+    notes: list[str],
 ) -> tuple[pd.DataFrame, int]:
-    """Without empty rows, repeats of the header, totals, and rows that lack a label."""
-
+    """Without empty rows, repeats of the header, footnotes, and rows that lack a label."""
     says = {at: _matcher(frame[at]) for at in at_modes}
     blanks = [says[at]("") for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)
@@ -40,32 +67,15 @@ def data_rows(
     for at in frame.columns if repeats.any() else ():
         repeats = repeats & _matcher(frame[at])(header[at].casefold())
     keep = ~(unlabelled | repeats)
-    others = [at for at in frame.columns if at not in at_modes]
-    if others:
-        # A footer: the last rows, with nothing beyond their first label.
-        while (
-            keep.any()
-            and len(at_modes) == 1
-            and _is_footer(frame, last := np.flatnonzero(keep)[-1], at_modes[0], others)
-        ):
-            notes.append(
-                f"Row {frame.index[last]:,} holds no counts, and was left out as a footnote."
-            )
-            keep[last], left_out = False, left_out + 1
-        for at in at_modes:
-            if (totals := keep & says[at](*TOTALS)).any() and _sums_the_rest(
-                frame, totals, keep, others
-            ):
-                notes.append(
-                    f"{totals.sum():,} rows are totals of {header[at]}, and were left out."
-                )
-                keep, left_out = keep & ~totals, left_out + int(totals.sum())
     if not keep.any():
         blank = [header[at] for at, rows in zip(at_modes, blanks, strict=True) if rows.all()]
         if left_out and blank:
             raise ValueError(f"the column {blank[0]!r} is empty.")
         raise ValueError("no row below the header has a label for every mode.")
-    return frame if keep.all() else frame[keep], left_out
+    frame = frame if keep.all() else frame[keep]
+    if footer := _footer(frame, min(at_modes), at_counts):
+        notes.append(f"The rows from {frame.index[-footer]:,} on were left out as footnotes.")
+    return frame.iloc[: len(frame) - footer], left_out + footer
 
 
 def _matcher(column: pd.Series) -> Callable[..., np.ndarray]:
@@ -87,19 +97,26 @@ def _matcher(column: pd.Series) -> Callable[..., np.ndarray]:
     return among_many
 
 
-def _is_footer(frame: pd.DataFrame, row: int, label: int, others: list[int]) -> bool:
-    text, *rest = (
-        columns.distinct(frame[at].iloc[[row]].astype(object))[1][0] for at in (label, *others)
-    )
-    return not any(rest) and bool(re.match(r"(?i)(source|note|generated|exported)s?\b|[#*©]", text))
-
-
-def _sums_the_rest(
-    frame: pd.DataFrame, totals: np.ndarray, keep: np.ndarray, others: list[int]
-) -> bool:
-    """A word count has a word "total" too. A real total is at least as large as any other row."""
-    for at in others:
-        values = np.nan_to_num(columns.numbers(frame[at][keep], "", None, ".", strict=False))
-        if values[totals[keep]].sum() >= values[~totals[keep]].max(initial=0) > 0:
-            return True
-    return False
+def _footer(frame: pd.DataFrame, at_label: int, at_counts: list[int]) -> int:
+    """How many of the last rows are remarks: without counts, and set apart or unlike labels."""
+    tail = frame.iloc[np.r_[0, max(1, len(frame) - _FOOTER_WITHIN) : len(frame)]]
+    labels, *counts = (columns.texts(tail[at].astype(object)) for at in (at_label, *at_counts[:50]))
+    digits = [[text[:1].isdigit() for text in column] for column in counts]
+    numbers = np.array(digits, bool).reshape(-1, len(tail)).sum(axis=0)
+    after_gap = np.r_[False, False, np.diff(tail.index[1:]) > 1][: len(tail)]
+    for row in range(1, len(tail)):
+        remark = bool(_REMARK.match(labels[row])) and not any(map(_REMARK.match, labels[:row]))
+        apart = after_gap[row] and not after_gap[:row].any()
+        if not counts:
+            found = remark and apart
+        elif numbers[row:].any():  # "Source: the city, 2024" spills into the next column.
+            found = remark and numbers[row:].max() < len(counts) and numbers[row:].sum() == 1
+        else:
+            dated = all(re.search(r"^\d|\d{4}$", label) for label in labels[:row])
+            spelled = (
+                len(labels[row].split()) > max(len(label.split()) for label in labels[:row]) + 2
+            )
+            found = remark or apart or spelled or (dated and not re.search(r"\d", labels[row]))
+        if found:
+            return len(tail) - row
+    return 0

@@ -7,7 +7,6 @@ import itertools
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ztpdist.checks import require_memory, suggest
+from ztpdist.data.files import headers
+from ztpdist.data.files.options import ReadOptions, fold, split_unit
 from ztpdist.data.files.text import encoding_of, kind, open_text
 
-HEADER_WITHIN_ROWS = 100
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-DATE_UNITS = ("hour", "day", "week", "month", "year")
+ROW_NAMES = "row"  # What a first column with no header goes by.
 
 _SEPARATORS = ",;\t|"
 
@@ -30,102 +30,111 @@ _SEPARATORS = ",;\t|"
 class Sheet:
     """`load` takes the positions of the columns needed, and gives a frame with positions for names.
 
-    Its index is each row's number as the user would find it.
+    Its index is each row's number as the user would find it. `rows` says how many are enough.
     """
 
     header: list[str]
-    load: Callable[[Sequence[int]], pd.DataFrame]
+    load: Callable[..., pd.DataFrame]
     usual_decimal: str | None = "."
 
-    def position(self, name: str) -> int:
+    def matches(self, name: str) -> list[int]:
         exact = [at for at, column in enumerate(self.header) if column == name]
-        found = exact or [
-            at for at, column in enumerate(self.header) if _fold(column) == _fold(name)
-        ]
+        found = exact or [at for at, column in enumerate(self.header) if fold(column) == fold(name)]
+        return found or [0] * (name == ROW_NAMES and self.header[:1] == [""])
+
+    def position(self, name: str) -> int:
+        found = self.matches(name)
         if len(found) > 1:
             raise ValueError(f"{len(found)} columns are named {name!r}. Rename all but one.")
         if not found:
-            present = [column for column in self.header[:60] if column]
-            raise ValueError(f"there is no column {name!r}. {suggest(name, present)}")
+            raise ValueError(f"there is no column {name!r}. {suggest(name, self.names)}")
         return found[0]
 
+    @property
+    def names(self) -> list[str]:
+        """For messages."""
+        return [name or ROW_NAMES for at, name in enumerate(self.header[:60]) if name or not at]
 
-def split_unit(mode: str) -> tuple[str, str | None]:
-    """'date:month' as ('date', 'month')."""
-    column, colon, unit = mode.rpartition(":")
-    return (column, unit.lower()) if colon and unit.lower() in DATE_UNITS else (mode, None)
 
-
-def read(path: Path, wanted: list[str], sheet: str | None, encoding: str | None) -> Sheet:
-    if kind(path) in (".parquet", ".pq"):
+def read(path: Path, options: ReadOptions) -> Sheet:
+    if kind(path) in (".parquet", ".pq") or any(path.glob("*.parquet")) or any(path.glob("*=*")):
         return _parquet(path)
     if kind(path) in WORKBOOKS:
-        return _workbook(path, wanted, sheet)
+        return _workbook(path, options)
     if path.is_dir():
-        raise ValueError("this folder is neither a Zarr store nor a 10x matrix.")
-    return _delimited(path, wanted, encoding_of(path, encoding))
+        raise ValueError("this folder is not a Zarr store, a Parquet dataset or a 10x matrix.")
+    return _delimited(path, options, encoding_of(path, options.encoding))
 
 
-def from_frame(frame: pd.DataFrame, wanted: list[str]) -> Sheet:
+def from_frame(frame: pd.DataFrame) -> Sheet:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     table = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
-    return Sheet([str(column).strip() for column in frame.columns], lambda needed: table)
+    levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]
+    header = [" ".join(map(str, name)).strip() for name in levels]
+    return Sheet(header, lambda needed, rows=None: table[list(needed)])
 
 
 def _parquet(path: Path) -> Sheet:
-    from pyarrow import parquet
+    from pyarrow import dataset
 
-    names = [n for n in parquet.read_schema(path).names if not n.startswith("__index_level_")]
+    data = dataset.dataset(path, format="parquet", partitioning="hive")
+    names = [name for name in data.schema.names if not name.startswith("__index_level_")]
 
-    def load(needed: Sequence[int]) -> pd.DataFrame:
-        table = parquet.read_table(path, columns=[names[at] for at in needed])
+    def load(needed: Sequence[int], rows: int | None = None) -> pd.DataFrame:
+        chosen = [names[at] for at in needed]
+        table = data.head(rows, columns=chosen) if rows else data.to_table(chosen)
         frame = table.to_pandas(ignore_metadata=True).set_axis(list(needed), axis=1)
         return frame.set_axis(frame.index + 1)
 
     return Sheet([name.strip() for name in names], load)
 
 
-def _workbook(path: Path, wanted: list[str], name: str | None) -> Sheet:
+def _workbook(path: Path, options: ReadOptions) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    name, wanted = options.name, set(options.columns)
     try:
         book = CalamineWorkbook.from_path(path)
         if name is not None and name not in book.sheet_names:
             raise ValueError(f"there is no sheet {name!r}. {suggest(name, book.sheet_names)}")
-        titles = [name] if name else book.sheet_names
         pages = {
-            t: book.get_sheet_by_name(t, load_merged_cells=False).to_python(skip_empty_area=False)
-            for t in titles
+            title: book.get_sheet_by_name(title, load_merged_cells=kind(path) != ".ods")
+            for title in ([name] if name else book.sheet_names)
         }
+        cells = {title: page.to_python(skip_empty_area=False) for title, page in pages.items()}
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook: {error}.") from None
     found = {
-        title: _find_header(
-            [[_cell_text(c) for c in row] for row in rows[:HEADER_WITHIN_ROWS]], wanted
-        )
-        for title, rows in pages.items()
+        title: headers.find([list(map(_cell_text, row)) for row in rows[: headers.WITHIN]], options)
+        for title, rows in cells.items()
     }
-    title = max(found, key=lambda title: found[title][0])
-    rivals = [t for t in found if wanted and found[t][0][0] == len(wanted)]
+    title = max(found, key=lambda title: found[title].merit)
+    rivals = [t for t in found if found[t].merit[0] == len(wanted) and found[t].cells]
     if len(rivals) > 1:
-        raise ValueError(
-            f"the sheets {', '.join(rivals)} all have those columns. Choose with --name."
-        )
+        raise ValueError(f"the sheets {', '.join(rivals)} could all be meant. Choose with --name.")
     _, row, header = found[title]
-    frame = pd.DataFrame(pages[title][row + 1 :], columns=range(len(header)), dtype=object)
-    return Sheet(header, lambda needed: frame.set_axis(frame.index + row + 2))
+    frame = pd.DataFrame(cells[title][row + 1 :], columns=range(len(header)), dtype=object)
+    frame.index += row + 2
+    labelling = {fold(split_unit(mode)[0]) for mode in options.row_modes}
+    for (top, at), (bottom, _) in pages[title].merged_cell_ranges or ():
+        # A merged label stands for each of its rows. A merged count was counted once.
+        if top + 1 in frame.index and at < len(header):
+            value = frame.at[top + 1, at]
+            if isinstance(value, str) or fold(header[at]) in labelling:
+                frame.loc[top + 1 : bottom + 1, at] = value
+    return Sheet(header, lambda needed, rows=None: frame[list(needed)])
 
 
-def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
+def _delimited(path: Path, options: ReadOptions, encoding: str) -> Sheet:
     with open_text(path, encoding) as stream:
-        lines = [line[: 10**7] for line in itertools.islice(stream, HEADER_WITHIN_ROWS)]
-    found = {mark: _find_header(_rows(lines, mark), wanted) for mark in _SEPARATORS}
-    separator = max(found, key=lambda mark: found[mark][0])
+        lines = [line[: 10**7] for line in itertools.islice(stream, headers.WITHIN)]
+    by_r = bool(lines) and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0])  # R's write.table.
+    found = {m: headers.find(_rows(lines, m), options) for m in (" " if by_r else _SEPARATORS)}
+    separator = max(found, key=lambda mark: found[mark].merit)
     _, row, header = found[separator]
-    unbinned = {_fold(name) for name in wanted}  # "date:month" matches no header.
 
-    def load(needed: Sequence[int]) -> pd.DataFrame:
+    def load(needed: Sequence[int], rows: int | None = None) -> pd.DataFrame:
         require_memory(3 * path.stat().st_size, "Reading this file")
         # Every column is parsed, if only to its first byte, so that a row that is too long fails.
         # Arrow's text is the fastest kind to parse, and unlike "category" never turns 007 into 7.
@@ -149,6 +158,7 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     index_col=False,
+                    nrows=rows,
                 )
         except UnicodeError:
             raise ValueError(f"not all of it is {encoding} text. Give its --encoding.") from None
@@ -159,13 +169,7 @@ def _delimited(path: Path, wanted: list[str], encoding: str) -> Sheet:
         frame.index += row + 1
         if (extra := np.asarray(frame[len(header)], "S1").view(np.uint8) > ord(" ")).any():
             raise ValueError(_ragged(frame.index[extra.argmax()], separator))
-        frame = frame[list(needed)]
-        repetitive = {at: frame[at] for at in needed if _fold(header[at]) in unbinned}
-        with ThreadPoolExecutor() as pool:  # Arrow releases the interpreter's lock.
-            encoded = list(pool.map(lambda column: column.astype("category"), repetitive.values()))
-        for at, column in zip(repetitive, encoded, strict=True):
-            frame[at] = column
-        return frame
+        return frame[list(needed)]
 
     return Sheet(header, load, "." if separator == "," else None)
 
@@ -191,25 +195,5 @@ def _rows(lines: list[str], separator: str) -> list[list[str]]:
     return rows
 
 
-def _find_header(
-    rows: list[list[str]], wanted: list[str]
-) -> tuple[tuple[int, int], int, list[str]]:
-    """(merit, position, cells) of the row that names the most wanted columns, then is fullest."""
-    targets = {_fold(split_unit(name)[0]) for name in wanted}
-    merits = [
-        (len(targets & {_fold(cell) for cell in row}), sum(bool(cell.strip()) for cell in row))
-        for row in rows
-    ]
-    if not merits:
-        return (0, 0), 0, []
-    at = merits.index(max(merits))
-    return merits[at], at, [cell.strip() for cell in rows[at]]
-
-
 def _cell_text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
-
-
-def _fold(name: str) -> str:
-    """Letter case, and spaces for underscores, make no other column."""
-    return re.sub(r"[\s_\ufeff]+", " ", name).strip(" #").casefold()

@@ -1,174 +1,173 @@
-"""Event logs, long tables and wide tables as counts."""
+"""An event log, a long table or a wide one: the rows that hold data, and their cells."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.counts import Counts, Labels, first_bad_count
-from ztpdist.data.files import columns
-from ztpdist.data.files.exposure import with_row_exposure
-from ztpdist.data.files.rows import TOTALS, data_rows
-from ztpdist.data.files.sheets import Sheet, split_unit
-
-_COUNT_NAME = re.compile(r"(?i)n|counts?|cases|freq(uency)?|abundance|number|value")
-_NOT_COUNTS = re.compile(r"(?i)(.*[ _])?(year|month|week|day|date|id|index)")
+from ztpdist.data.counts import first_bad_count
+from ztpdist.data.files import bins, columns, rows, totals, wide
+from ztpdist.data.files.options import ReadOptions, split_unit
+from ztpdist.data.files.sheets import ROW_NAMES, Sheet
+from ztpdist.data.labels import Labels
 
 
 @dataclass(frozen=True)
-class TableOptions:
-    modes: list[str]
-    count: str | None
-    wide: str | None
-    exposure: str | None
-    absent: str
-    date_order: str | None
-    decimal: str | None
+class Table:
+    """A table's entries: each kept row's value in the first count column, then in the second...
 
-    @property
-    def row_modes(self) -> list[str]:
-        return [mode for mode in self.modes if mode != self.wide]
+    Attributes:
+        rows: The kept rows' numbers, as in the index of what the sheet loads.
+        at_modes: The column that labels each mode, or None for the mode that the headers label.
+        at_counts: The count columns. An event log has none.
+        at_unused: The columns that the options say nothing about.
+        coords: Each entry's cell.
+    """
 
-    @property
-    def columns(self) -> list[str]:
-        return [*self.row_modes, *filter(None, (self.count, self.exposure))]
+    rows: pd.Index
+    at_modes: list[int | None]
+    at_counts: list[int]
+    at_unused: list[int]
+    coords: np.ndarray
+    values: np.ndarray
+    exposure: np.ndarray | None
+    labels: Labels
+    notes: list[str]
+    left_out: int
 
-    @property
-    def is_wide(self) -> bool:
-        return self.wide is not None or (len(self.modes) == 1 and self.count is None)
 
-
-def counts_from_table(sheet: Sheet, options: TableOptions) -> Counts:
-    if not sheet.header:
-        raise ValueError("it is empty.")
-    if not options.row_modes:
-        present = ", ".join(filter(None, sheet.header[:60]))
-        raise ValueError(
-            f"say which columns label a cell, with --modes. The columns are {present}."
-        )
-    if options.wide and split_unit(options.wide)[1]:
-        raise ValueError(
-            "dates in column headers cannot be binned. Reshape the table to a long one."
-        )
-    if options.is_wide and options.count:
-        raise ValueError("a wide table has its counts in all its other columns. Drop --count.")
+def read(sheet: Sheet, options: ReadOptions) -> Table:
+    options = _checked_options(sheet, options)
+    header, notes = sheet.header, list[str]()
     named = [split_unit(mode) for mode in options.row_modes]
     at_modes = [sheet.position(column) for column, _ in named]
     at_exposure = [sheet.position(options.exposure)] if options.exposure else []
     at_counts = [sheet.position(options.count)] if options.count else []
-    if options.is_wide:
-        at_counts = [at for at in range(len(sheet.header)) if at not in at_modes + at_exposure]
+    ignored = {
+        at for name in options.ignore for at in sheet.matches(name) or [sheet.position(name)]
+    }
+    conditions = dict(options.where or {})
+    headed = conditions.pop(split_unit(options.wide or "column")[0], ()) if options.is_wide else ()
+    where = {sheet.position(name): values for name, values in conditions.items()}
+    used = [*at_modes, *at_counts, *at_exposure]
     if set(at_modes) & set(at_counts) or len(set(zip(at_modes, named, strict=True))) < len(named):
         raise ValueError("a column is named twice among the modes and the count.")
-    frame = sheet.load(sorted({*at_modes, *at_counts, *at_exposure}))
+    if both := ignored & set(used):
+        raise ValueError(f"the column {header[min(both)]!r} is both used and given to --ignore.")
+    at_unused = sorted(set(range(len(header))) - {*used, *ignored, *where})
+    if options.is_wide:
+        at_counts, at_unused = sorted(map(sheet.position, headed)) or at_unused, []
+    # A column that is summed over may hold totals beside their parts.
+    summed = sorted({*at_unused, *ignored, *where} - set(used)) if options.count else []
 
-    notes: list[str] = []
-    frame, left_out = data_rows(frame, sheet.header, at_modes, notes)
-    read = [
-        columns.labels(frame[at], column, unit, options.date_order)
-        for at, (column, unit) in zip(at_modes, named, strict=True)
-    ]
-    coords, values = np.array([codes for codes, _ in read]), [labels for _, labels in read]
-    repeated = len(set(at_modes)) < len(at_modes)
-    modes = [mode if repeated else split_unit(mode)[0] for mode in options.row_modes]
-    for mode, names in zip(modes, values, strict=True):
-        if twins := columns.lookalikes(names):
-            notes.append(
-                f"The {mode} labels {twins[0]!r} and {twins[1]!r} differ only in letter case, "
-                "spacing or punctuation, and were kept apart."
-            )
+    frame = sheet.load(sorted({*used, *at_counts, *where, *summed}))
+    binned = {at for at, (_, unit) in zip(at_modes, named, strict=True) if unit}
+    frame = columns.compact(frame, {*at_modes, *where}, () if options.date_format else binned)
+    frame = frame[rows.chosen(frame, header, where)] if where else frame
+    frame, left_out = rows.data_rows(frame, header, at_modes, at_counts, notes)
+    if options.is_wide:
+        words = [at for at in at_counts if columns.holds_only_words(frame[at], options)]
+        at_counts = wide.by_header(frame, header, at_counts, options, notes)
+        summed = sorted({*words, *ignored, *where} & set(frame.columns) - {*at_counts, *at_modes})
 
     def numbers(at: int) -> np.ndarray:
-        return columns.numbers(frame[at], sheet.header[at], options.decimal, sheet.usual_decimal)
+        return columns.numbers(frame[at], header[at], options, sheet.usual_decimal)
+
+    values = np.array([numbers(at) for at in at_counts]).reshape(-1, len(frame)).T
+    before = len(frame)
+    if at_counts:
+        sizes = values.clip(0, 2**53)
+        out = totals.total_rows(frame, header, at_modes, summed, sizes, options, notes)
+        frame, values = (frame[~out], values[~out]) if out.any() else (frame, values)
+    while True:  # Again without the rows of stray dates, whose other labels may be theirs alone.
+        said: list[str] = []
+        modes = [
+            bins.labels(frame[at], column, unit, options, said)
+            for at, (column, unit) in zip(at_modes, named, strict=True)
+        ]
+        notes += [note for note in said if note not in notes]
+        if all(index.min() >= 0 for index, _ in modes):
+            break
+        keep = np.logical_and.reduce([index >= 0 for index, _ in modes])
+        frame, values = frame[keep], values[keep]
+    repeated = len(set(at_modes)) < len(at_modes)
+    names = [mode if repeated else split_unit(mode)[0] for mode in options.row_modes]
+    for name, (_, labels) in zip(names, modes, strict=True):
+        if twins := columns.lookalikes(labels):
+            notes.append(
+                f"The {name} labels {twins[0]!r} and {twins[1]!r} differ only in letter case, "
+                "spacing or punctuation, and were kept apart."
+            )
 
     exposure = numbers(at_exposure[0]) if at_exposure else None
     if exposure is not None and (bad := (exposure < 0) | np.isinf(exposure)).any():
         row, value = frame.index[bad.argmax()], exposure[bad.argmax()]
-        raise ValueError(f"row {row:,}: the exposure {value:g} is negative or infinite.")
-    if options.is_wide:
-        for at in [at for at in at_counts if columns.holds_only_words(frame[at])]:
-            at_counts.remove(at)
-            notes.append(
-                f"The column {sheet.header[at]!r} holds no number, and was left out. "
-                "If it labels the cells, add it to --modes, with --wide."
-            )
-    table = {at: _checked(numbers(at), frame, sheet.header[at]) for at in at_counts}
-    if options.is_wide:
-        kept = _count_columns(table, sheet.header, notes)
-        place = options.modes.index(options.wide) if options.wide in options.modes else len(modes)
-        modes.insert(place, options.wide or "column")
-        values.insert(place, np.array([sheet.header[at] for at in kept], object))
-        coords = np.insert(
-            np.tile(coords, len(kept)), place, np.repeat(range(len(kept)), len(frame)), 0
-        )
-        exposure = None if exposure is None else np.tile(exposure, len(kept))
-        table = {at: table[at] for at in kept}
-    found = np.concatenate(list(table.values())) if table else np.ones(len(frame))
-
-    shape, labels = tuple(map(len, values)), Labels(tuple(modes), tuple(values))
-    counts = Counts(shape, coords, found, rest_is_zero=options.absent == "zero", labels=labels)
-    if not table and (
-        unused := [
-            name
-            for name in sheet.header
-            if _COUNT_NAME.fullmatch(name) and name not in map(sheet.header.__getitem__, at_modes)
-        ]
-    ):
-        notes.append(
-            f"Each row was read as one event. If {unused[0]} "
-            f"holds the counts, give --count {unused[0]}."
-        )
-    if spoiled := np.nansum(found) - counts.total:
-        notes.append(
-            f"Counts totalling {spoiled:,.0f} share a cell with an "
-            "empty count, which makes that cell unknown."
-        )
-    if exposure is not None:
-        counts = with_row_exposure(counts, coords, exposure, found if table else None, notes)
-    elif counts.rest_is_zero and (counts.values == 0).any() and counts.size > len(counts.values):
-        notes.append(
-            "The table lists some zeros, yet "
-            f"{counts.size - len(counts.values):,} cells have no row "
-            "and are read as zeros. If those were never observed, give --absent unknown."
-        )
-    return replace(counts, notes=tuple(notes), rows_left_out=left_out)
-
-
-def _checked(values: np.ndarray, frame: pd.DataFrame, name: str) -> np.ndarray:
-    if bad := first_bad_count(values):
-        at, fault = bad
-        advice = (
-            "If that is a thousands mark, give --decimal."
-            if fault == "fractional"
-            else "Leave an unknown count empty."
-        )
         raise ValueError(
-            f"row {frame.index[at]:,}, column {name!r}: the "
-            f"count {values[at]:g} is {fault}. {advice}"
+            f"row {row:,}: the exposure {value:g} is negative or infinite. "
+            "If it stands for 'not known', give it to --missing."
         )
-    return values
+    at_labels: list[int | None] = list(at_modes)
+    if options.is_wide:
+        titles, leading = [header[at] for at in at_counts], np.less(at_counts, max(at_modes))
+        kept = np.flatnonzero(
+            wide.by_values(values.clip(0), titles, leading, modes, options, notes)
+        )
+        index, labels = wide.labels([titles[n] for n in kept], options, notes)
+        kept, index = kept[index >= 0], index[index >= 0]
+        at_counts, values = [at_counts[n] for n in kept], values[:, kept]
+        place = options.modes.index(options.wide) if options.wide in options.modes else len(names)
+        modes = [(np.tile(own, len(kept)), known) for own, known in modes]
+        modes.insert(place, (np.repeat(index, len(frame)), labels))
+        names.insert(place, split_unit(options.wide or "column")[0])
+        at_labels.insert(place, None)
+        exposure = None if exposure is None else np.tile(exposure, len(kept))
+    if options.date_format and not any(labels.dtype.kind == "M" for _, labels in modes):
+        raise ValueError(f"no mode has all its labels in the --date-format {options.date_format}.")
+    entries = values.T.ravel() if at_counts else np.ones(len(frame))
+    if at_counts and (fault := first_bad_count(entries)):
+        column, row = divmod(fault[0], len(frame))
+        raise _bad_count(frame.index[row], header[at_counts[column]], entries[fault[0]], fault[1])
+    return Table(
+        rows=frame.index,
+        at_modes=at_labels,
+        at_counts=at_counts,
+        at_unused=at_unused,
+        coords=np.array([index for index, _ in modes]),
+        values=entries,
+        exposure=exposure,
+        labels=Labels(tuple(names), tuple(labels for _, labels in modes)),
+        notes=notes,
+        left_out=left_out + before - len(frame),
+    )
 
 
-def _count_columns(table: dict[int, np.ndarray], header: list[str], notes: list[str]) -> list[int]:
-    kept = []
-    for at, values in table.items():
-        if header[at].casefold() in TOTALS:
-            notes.append(f"The column {header[at]!r} is a total, and was left out.")
-        elif _NOT_COUNTS.fullmatch(header[at]):
-            raise ValueError(
-                f"the column {header[at]!r} would be read as "
-                "counts. Add it to --modes, with --wide."
-            )
-        elif header[at]:
-            kept.append(at)
-        elif not np.isnan(values).all():
-            notes.append(f"Column {at + 1} has no header, and was left out.")
-    names = pd.Index([header[at] for at in kept])
-    if not len(names):
-        raise ValueError("a single mode means a wide table, but no other column holds numbers.")
-    if not names.is_unique:
-        raise ValueError(f"two columns are named {names[names.duplicated()][0]!r}. Rename one.")
-    return kept
+def _checked_options(sheet: Sheet, options: ReadOptions) -> ReadOptions:
+    if not sheet.header:
+        raise ValueError("it is empty.")
+    if options.wide and options.count:
+        raise ValueError("a wide table has its counts in all its other columns. Drop --count.")
+    if options.row_modes:
+        return options
+    if not options.count and not sheet.header[0]:  # A matrix, unless its rows are only numbered.
+        head = sheet.load(range(len(sheet.header))[:60], 100).head(100)
+        names = list(filter(None, columns.texts(head[0])))
+        words = any(columns.holds_only_words(head[at], options) for at in head.columns[1:])
+        numbered = all(name.isdigit() and int(name) < 1000 for name in names)
+        if not words and not numbered and len(set(names)) == len(names):
+            return replace(options, modes=(ROW_NAMES, *options.modes))
+    present = ", ".join(sheet.names)
+    raise ValueError(f"say which columns label a cell, with --modes. The columns are {present}.")
+
+
+def _bad_count(row: int, name: str, value: float, fault: str) -> ValueError:
+    advice = (
+        "If that is a thousands mark, give --decimal."
+        if fault == "fractional"
+        else f"If it stands for 'not known', give --missing={value:g}."
+    )
+    return ValueError(
+        f"row {row:,}, column {name!r}: the count {value:g} is {fault}. {advice} "
+        "--ignore leaves out a wide table's column."
+    )

@@ -10,29 +10,30 @@ from typing import IO
 
 import numpy as np
 
-from ztpdist.data.counts import Counts, Labels, check_shape, first_bad_count
+from ztpdist.data.counts import Counts, check_shape, first_bad_count
+from ztpdist.data.files.columns import without_codes
+from ztpdist.data.files.options import ReadOptions
 from ztpdist.data.files.text import encoding_of, kind, open_text
 from ztpdist.data.inputs import from_dense
+from ztpdist.data.labels import Labels
 
 _TYPES = ("sptensor", "tensor", "matrix", "ktensor")
 _COMMENTS = ("#", "%")
 
 
-def read(path: Path, index_base: int | None, encoding: str | None) -> Counts | None:
+def read(path: Path, options: ReadOptions) -> Counts | None:
     """None if this is some other kind of file."""
     if path.is_dir() or kind(path) not in (".tns", ".txt", ".dat", ".sptensor", ".ktensor", ""):
         return None
-    if index_base not in (None, 0, 1):
-        raise ValueError(f"the index base is 0 or 1, not {index_base!r}.")
-    with open_text(path, encoding_of(path, encoding)) as stream:
+    with open_text(path, encoding_of(path, options.encoding)) as stream:
         lines = _Lines(stream)
         first = lines.next()
         if first[:1] and (type_ := first[0].lower()) in _TYPES and len(first) == 1:
-            return _toolbox(type_, lines, index_base)
+            return _toolbox(type_, lines, options)
         if kind(path) != ".tns":
             return None
         stream.seek(0)
-        return _cells(_Lines(stream), None, index_base)
+        return _cells(_Lines(stream), None, options)
 
 
 def ktensor_text(weights: np.ndarray, factors: list[np.ndarray]) -> str:
@@ -95,25 +96,31 @@ class _Lines:
         return bool(line.strip()) and not line.lstrip().startswith(_COMMENTS)
 
 
-def _toolbox(type_: str, lines: _Lines, index_base: int | None) -> Counts:
+def _toolbox(type_: str, lines: _Lines, options: ReadOptions) -> Counts:
     if type_ == "ktensor":
         raise ValueError("it holds a ktensor, which is a fitted model and not counts.")
     order, shape = lines.integers(), check_shape(lines.integers())
     if order != [len(shape)]:
         raise ValueError(f"its header gives {order[0]} modes, but the shape {shape}.")
     if type_ == "sptensor":
-        return _cells(lines, shape, index_base, lines.integers()[0])
-    values = lines.rest().ravel()
-    if len(values) != math.prod(shape):
-        raise ValueError(f"it has {len(values):,} values, but the shape {shape}.")
-    return from_dense(values.reshape(shape, order="F" if type_ == "tensor" else "C"))
+        return _cells(lines, shape, options, lines.integers()[0])
+    values = without_codes(lines.rest(), options)
+    if values.size != math.prod(shape):
+        raise ValueError(f"it has {values.size:,} values, but the shape {shape}.")
+    listed_by = "columns" if type_ == "tensor" else options.matrix_order
+    if listed_by is None and values.shape != shape:
+        raise ValueError(
+            "its values do not show their order. Give --matrix-order columns "
+            "if MATLAB wrote it, or --matrix-order rows if pyttb did."
+        )
+    return from_dense(values.ravel().reshape(shape, order="F" if listed_by == "columns" else "C"))
 
 
 def _cells(
-    lines: _Lines, shape: tuple[int, ...] | None, base: int | None, promised: int | None = None
+    lines: _Lines, shape: tuple[int, ...] | None, options: ReadOptions, promised: int | None = None
 ) -> Counts:
-    table = lines.rest()
-    indices, values = table[:, :-1], table[:, -1]
+    table, base = lines.rest(), options.index_base
+    indices, values = table[:, :-1], without_codes(table[:, -1], options)
     if shape and (promised, len(shape)) != indices.shape:
         raise ValueError(
             f"its header promises {promised:,} cells of {len(shape)} indices, but it has "
@@ -139,10 +146,10 @@ def _cells(
             f"line {lines.number(wrong.argmax()):,}: an index is not a whole number within the "
             f"shape, counting from {base}. --index-base sets where they start."
         )
-    counts = Counts(shape or (indices.max(axis=0) + 1).tolist(), indices.T.astype(np.int64), values)
+    sizes = shape or tuple((indices.max(axis=0) + 1).tolist())
+    counts = Counts(sizes, indices.T.astype(np.int64), values)
     labels = Labels.default(counts.shape)
-    return replace(
-        counts,
+    return counts.but(
         labels=replace(labels, values=tuple(index + base for index in labels.values)),
         notes=(f"Indices start at {base}, and are kept as the labels.",),
     )

@@ -1,23 +1,63 @@
-"""Opening text files, compressed or not."""
+"""Opening files: compressed, archived, and in their encoding."""
 
 from __future__ import annotations
 
+import bz2
 import gzip
+import lzma
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
+from ztpdist.checks import check_choice
+
 _SAMPLE_BYTES = 2**22
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_NOT_DATA = re.compile(r"(?i)(^|/)(\.|__MACOSX|readme|licen[cs]e)")
 
 
 def kind(path: Path) -> str:
-    """The file's extension, under any .gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """The file's extension, under that of any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+@contextmanager
+def unpacked(path: Path, name: str | None) -> Iterator[tuple[Path, str | None]]:
+    """An archive's one file or folder, or else `path`. `name` is used up if it picks a file."""
+    if path.is_dir() or kind(path) not in (".zip", ".tar", ".tgz"):
+        yield path, name
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        if kind(path) == ".zip":
+            shutil.unpack_archive(path, scratch, "zip")
+        else:
+            with tarfile.open(path) as archive:
+                archive.extractall(scratch, filter="data")
+        root = Path(scratch)
+        every = {p.relative_to(root).as_posix(): p for p in sorted(root.rglob("*"))}
+        files = {text: p for text, p in every.items() if p.is_file() and not _NOT_DATA.search(text)}
+        markers = ("*.mtx*", "zarr.json", ".zgroup", ".zarray", "*=*")  # Of folders read whole.
+        folders = {p.parent for marker in markers for p in root.rglob(marker)}
+        tops = [p for p in folders if not folders & set(p.parents) and "__MACOSX" not in p.parts]
+        if name in every:
+            yield every[name], None
+        elif len(tops) == 1 or len(files) == 1:
+            yield next(iter(files.values())) if len(files) == 1 else tops[0], name
+        elif name is None:
+            raise ValueError(f"it holds {', '.join(files) or 'no data'}. Choose one with --name.")
+        else:
+            check_choice("file", name, files)
 
 
 def open_bytes(path: Path) -> Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
 
 
 def encoding_of(path: Path, given: str | None) -> str:
@@ -40,5 +80,4 @@ def encoding_of(path: Path, given: str | None) -> str:
 
 
 def open_text(path: Path, encoding: str) -> IO[str]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding=encoding)
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding)

@@ -1,0 +1,114 @@
+"""A mode of dates as bins, without those that only a stray date or a change of clock would make."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ztpdist.data.files import columns, dates
+from ztpdist.data.files.options import ReadOptions
+
+MAX_BINS = 10**6
+
+_UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
+_MONDAY = np.timedelta64(3, "D")  # NumPy's weeks start on Thursdays.
+_APART, _PLACEHOLDER = 180, 3650  # Days from the other dates.
+
+
+def labels(
+    column: pd.Series, name: str, unit: str | None, options: ReadOptions, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's index in a mode, or -1 if its date is a placeholder, and the mode's labels."""
+    if unit is None:
+        codes, times = columns.labels(column, name, options)
+        if times.dtype.kind != "M":
+            return codes, times
+    else:
+        _check_precision(column, name, unit)
+        codes, times = _ticks(dates.parse(column, name, options).to_numpy(), unit)
+    days = times.astype("datetime64[D]")
+    first, last = _bulk(np.unique(days))
+    apart = np.maximum(first - days, days - last).astype(int)
+    if options.keeps(name) or any(map(options.keeps, map(str, np.unique(days[apart > 0])))):
+        apart[:] = 0
+    if (stray := apart > _PLACEHOLDER).any():
+        notes.append(
+            f"{np.count_nonzero(stray[codes]):,} rows have a {name} far from the rest, such as "
+            f"{days[stray][0]}, and were left out. --keep {name} reads them."
+        )
+    starts = times[~stray]
+    if unit is not None:
+        shift = _MONDAY * (unit == "week")
+        bins = (starts + shift).astype(f"datetime64[{_UNITS[unit]}]")
+        low, high = bins[apart[~stray] == 0][[0, -1]]
+        if (high - low).astype(int) >= MAX_BINS:
+            raise ValueError(
+                f"column {name!r} runs from {low} to {high}: over {MAX_BINS:,} {unit}s."
+            )
+        every = np.union1d(np.arange(low, high + 1), bins)
+        if len(every) <= (every[-1] - every[0]).astype(int):
+            notes.append(
+                f"The {name} {days[~stray & (apart > 0)][0]} lies far from the rest, and the empty "
+                f"{unit}s between were left out. --keep {name} makes them cells."
+            )
+        if unit == "hour" and len(skipped := _skipped(column, codes, times)):
+            every = np.setdiff1d(every, skipped)
+            notes.append(
+                f"Empty hours where the clocks went forward, from {skipped[0]}, were left out."
+            )
+        starts = every.astype("datetime64[s]") - shift
+    index = np.where(stray, -1, np.searchsorted(starts, times, "right") - 1)
+    return index.astype(np.int32)[codes], starts
+
+
+def _ticks(times: np.ndarray, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position among the sorted days or hours that occur, and those."""
+    tick, hours = ("h", 1) if unit == "hour" else ("D", 24)
+    step = np.timedelta64(hours, "h") // np.ones(1, times.dtype.str.replace("M", "m"))
+    ticks = times.view(np.int64) // step  # Several times as fast as a cast.
+    first = ticks.min()
+    ticks -= first
+    occurs = np.zeros(ticks.max() + 1, bool)
+    occurs[ticks] = True
+    found = (np.flatnonzero(occurs) + first).astype(f"datetime64[{tick}]")
+    return (np.cumsum(occurs, dtype=np.int32) - 1)[ticks], found
+
+
+def _bulk(days: np.ndarray) -> tuple[np.datetime64, np.datetime64]:
+    """The first and last day, apart from a few at either end that chance would not put there."""
+    few, at = max(2, len(days) // 50), days.astype(np.int64)
+    if len(days) < 4:
+        return days[0], days[-1]
+    few = min(few, (len(days) - 2) // 2)
+    gaps = np.diff(at)
+    inner = max(at[-1 - few] - at[few], 1)
+    far = (gaps > max(_APART, inner)) & ((len(days) - 2) * np.log1p(gaps / (inner + 30)) > 12)
+    before, after = np.flatnonzero(far[:few]), np.flatnonzero(far[::-1][:few])
+    return days[before.max(initial=-1) + 1], days[-2 - after.max(initial=-1)]
+
+
+def _skipped(column: pd.Series, codes: np.ndarray, hours: np.ndarray) -> np.ndarray:
+    """The empty night hours across which the times' offset from UTC rises."""
+    rows = np.empty(len(hours), np.int64)
+    rows[codes] = np.arange(len(codes))
+    written = column.iloc[rows].astype(str).str.replace(r"Z$", "+00", regex=True)
+    offsets = written.str.extract(dates.OFFSET)[1].astype(float).to_numpy()
+    rises = np.flatnonzero(np.diff(offsets) == 1)
+    if len(rises) > len(np.unique(hours.astype("datetime64[Y]"))):  # Places in several zones.
+        return hours[:0]
+    gaps = [np.arange(hours[at] + 1, hours[at + 1]) for at in rises]
+    nights = [gap[(gap.astype(int) % 24 < 4) | (len(gap) == 1)] for gap in gaps if len(gap) < 24]
+    return np.concatenate([hours[:0], *nights])
+
+
+def _check_precision(column: pd.Series, name: str, unit: str) -> None:
+    for row, text in column.head(1000).astype(str).str.strip().drop_duplicates().items():
+        if (
+            (unit != "year" and len(text) == 4 and text.isdigit())
+            or (unit not in ("year", "month") and dates.is_month(text))
+            or (unit in ("day", "hour") and dates.WEEK.fullmatch(text))
+        ):
+            raise ValueError(
+                f"row {row:,}, column {name!r}: {text!r} does not say which {unit}. "
+                "Use it unbinned."
+            )
