@@ -15,14 +15,14 @@ from ztpdist.engine.placement import Threads
 from ztpdist.model.likelihoods import LIKELIHOODS
 
 print("ns for each cell used, at I = 100, rank 5, float32 (dense layout, sparse layout):")
-problem = ztpdist.simulate(beta=4, alpha=8, fraction=0.2)
+problem = ztpdist.simulate(beta=4, alpha=8, fraction=0.1)
 for name, likelihood in LIKELIHOODS.items():
     costs, start = [], [spec.start for spec in likelihood.parameters]
     for mask in (None, problem.mask):
         objective = Objective(
             as_counts(problem.true_counts, mask).at_least(likelihood.threshold), Threads(1)
         )
-        arguments = (problem.truth.stack(), likelihood, start, np.float32)
+        arguments = (problem.truth.stack(), likelihood, start, np.float32, False)
         costs.append(
             np.median([common.timed(objective, *arguments)[1] for _ in range(40)])
             / objective.survey.cells

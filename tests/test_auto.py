@@ -9,9 +9,7 @@ import ztpdist
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import as_counts
 from ztpdist.engine import usable
-from ztpdist.engine.coordinates import LogWithPrior
 from ztpdist.engine.placement import Threads
-from ztpdist.engine.survey import Survey
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import LIKELIHOODS
 from ztpdist.model.priors.gamma import Gamma
@@ -145,11 +143,7 @@ def test_a_runaway_ztp_fit_warns_and_a_sound_one_does_not(recwarn):
 
 def test_the_prior_is_a_gamma_about_each_columns_mean():
     rng = np.random.default_rng(0)
-    survey, stack = Survey.of(as_counts(rng.poisson(2, (5, 4)))), rng.uniform(0.2, 2, (9, 2))
-    coordinates = LogWithPrior(stack, survey, LIKELIHOODS["poisson"], (), Gamma(3.0))
-
-    def penalty(variables):
-        return coordinates.unpack(variables)[1](0.0, np.zeros_like(stack))
+    stack = rng.uniform(0.2, 2, (9, 2))
 
     def log_density(ratios):  # Of the logarithm of a gamma variable with mean 1.
         return stats.loggamma(3, loc=-np.log(3)).logpdf(np.log(ratios))
@@ -157,10 +151,8 @@ def test_the_prior_is_a_gamma_about_each_columns_mean():
     expected = sum(
         (log_density(1) - log_density(f / f.mean(0))).sum() for f in (stack[:5], stack[5:])
     )
-    value, gradient = penalty(coordinates.start)
-    assert value == pytest.approx(expected)
-    step = 1e-6 * rng.normal(size=18)
-    assert 2 * gradient @ step == pytest.approx(penalty(step)[0] - penalty(-step)[0], rel=1e-5)
+    found = Gamma(3.0).penalty(stack, np.log(stack), np.array([5, 4]))
+    assert found.value == pytest.approx(expected)
 
 
 def test_unvisited_zeros_give_nearly_the_exact_fit(monkeypatch):

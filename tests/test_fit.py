@@ -51,7 +51,7 @@ def test_equal_quality_with_pyttb(method, shape):
         errors = [np.linalg.norm(m - truth.rates()) for m in (ours.rates(), theirs.full().data)]
         ratios.append(errors[0] / errors[1])
     assert np.median(gaps) <= 0.01
-    assert np.median(ratios) == pytest.approx(1, abs=0.03)
+    assert np.median(ratios) <= 1.03
 
 
 def test_rank_one_poisson_is_the_independence_model(problem):

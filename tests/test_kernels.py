@@ -8,7 +8,6 @@ from scipy import stats
 
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import as_counts
-from ztpdist.engine.coordinates import NonNegative
 from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Threads
 from ztpdist.model.cp import CPModel
@@ -82,19 +81,3 @@ def test_a_shape_past_64_bits_costs_only_its_cells():
     expected = np.sum(stats.poisson.logsf(0, rates) - stats.poisson.logpmf(counts.values, rates))
     objective = Objective(counts.at_least(1), Threads(1))
     assert objective(model.stack(), LIKELIHOODS["ztp"]).value == pytest.approx(expected)
-
-
-def test_the_solvers_variables_pull_the_gradient_back():
-    rng = np.random.default_rng(2)
-    objective = Objective(as_counts(rng.poisson(2, (9, 8, 7))), Threads(1))
-    stack = rng.uniform(0.5, 1, (24, 3))
-    coordinates = NonNegative(stack, objective.survey, POISSON, ())
-    assert np.allclose(coordinates.unpack(coordinates.start)[0], stack)
-
-    def evaluate(variables):
-        factors, pull_back = coordinates.unpack(variables)
-        return pull_back(*objective(factors, POISSON)[:2])
-
-    point, step = coordinates.start * rng.uniform(0.5, 2, 72), 1e-5 * rng.normal(size=72)
-    change = evaluate(point + step)[0] - evaluate(point - step)[0]
-    assert 2 * evaluate(point)[1] @ step == pytest.approx(change, rel=1e-5)

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_CELLS_AT_ONCE = 2**15
 
-def cell_keys(coords: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+
+def cell_keys(coords: np.ndarray | Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
     """One integer for each cell, rising in C order: its flat index, if that fits in 62 bits."""
     keys, span = coords[0].astype(np.int64), int(shape[0])
     for index, size in zip(coords[1:], shape[1:], strict=True):
@@ -24,10 +26,12 @@ def cell_keys(coords: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 def unravel(flat: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """`np.unravel_index` as one int32 array, at a fifth of its cost."""
     coords = np.empty((len(shape), len(flat)), np.int32)
-    rest: np.ndarray = flat.astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
-    for mode in range(len(shape) - 1, 0, -1):
-        above = rest // int(shape[mode])
-        coords[mode] = rest - above * int(shape[mode])
-        rest = above
-    coords[0] = rest
+    for start in range(0, len(flat), _CELLS_AT_ONCE):  # Temporaries stay in the cache.
+        part = slice(start, start + _CELLS_AT_ONCE)
+        rest: np.ndarray = flat[part].astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
+        for mode in range(len(shape) - 1, 0, -1):
+            above = rest // int(shape[mode])
+            coords[mode, part] = rest - above * int(shape[mode])
+            rest = above
+        coords[0, part] = rest
     return coords

@@ -277,7 +277,9 @@ def check_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 def first_bad_count(values: np.ndarray) -> tuple[int, str] | None:
     """The position of the first value that is no count, and what is wrong with it."""
-    bad = (values < 0) | (values > MAX_COUNT) | (np.floor(values) < values)
+    bad = (values < 0) | (values > np.float64(MAX_COUNT))
+    if values.dtype.kind == "f":
+        bad |= np.floor(values) < values
     if not bad.any():
         return None
     at = int(bad.argmax())

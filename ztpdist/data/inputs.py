@@ -159,9 +159,14 @@ def from_dense(data: Any, mask: Any = None, corner: Any = 0) -> Counts:
     shape, array = check_shape(data.shape), _numbers(data).ravel()
     listed = array != 0 if mask is None else _booleans(mask, "mask").ravel()
     flat = np.flatnonzero(listed)
-    coords, values = unravel(flat, shape), array[flat].astype(float)
+    coords, values = unravel(flat, shape), array.take(flat)
     check_counts(values, coords, corner)
-    return Counts.unchecked(shape=shape, coords=coords, values=values, rest_is_zero=mask is None)
+    return Counts.unchecked(
+        shape=shape,
+        coords=coords,
+        values=values.astype(float, copy=False),
+        rest_is_zero=mask is None,
+    )
 
 
 def _from_chunks(array: Any, mask: Any, labels: Labels | None) -> ChunkedCounts:

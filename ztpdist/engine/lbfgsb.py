@@ -1,7 +1,12 @@
-"""The driver: SciPy's L-BFGS-B, in rounds between which its variables are rescaled."""
+"""The solver: L-BFGS within a box, preconditioned by `Curvature`.
+
+A value costs as much again as a gradient, and near the end its rounding hides a step's gain. So
+most steps are judged by the slopes at their two ends, and values check the outcome now and then.
+"""
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,22 +15,28 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 from threadpoolctl import ThreadpoolController
 
-from ztpdist.engine.coordinates import Coordinates, LogWithPrior, NonNegative, ParameterCoordinates
+from ztpdist.engine.coordinates import Coordinates
+from ztpdist.engine.curvature import Curvature
+from ztpdist.engine.kernel.step import TILE, on_cache_line, step
 from ztpdist.engine.objective import Objective
 from ztpdist.engine.stopping import Status, Stopping
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.model.priors import Prior
 
-BYTES_PER_VARIABLE = 500  # Mostly SciPy's: its workspace, and its bounds as Python objects.
-_FIRST_ROUND = 10
-_LOG_ROUND = 30  # A logarithm's curvature follows its entry, so its scale never settles.
-# The gain that the gradient may still promise, in units of the tolerance: when SciPy reports
-# convergence, and when no step gains anything. The last is in units of log-likelihood.
-_CONFIRMS, _SETTLES, _UNMEASURABLE = 3, 1000, 1e-6
-_MEMORY = 5  # More saves too few iterations to pay for SciPy's cost in each.
+BYTES_PER_VARIABLE = 500
+_MEMORY = 6
+_LONGEST_ROUND = 24  # Iterations between new curvatures.
+_EARLY, _EARLY_FLOOR = 6, 0.2
+"""The first steps are long, and could wipe out components. They leave the modes uncoupled, and no
+entry falls below this share of itself."""
+_STEEPEST, _STEEPEST_ROW = 2.5, 5  # How far a slope may turn in one step, as a multiple of itself.
+_SLOPES_BELOW = 3e-4  # The gain, as a share of the objective, below which slopes can judge a step.
+_BACKTRACKS, _STALLS = 12, 8
+# The gain that the gradient may still promise, in units of the tolerance: after a negligible step,
+# and when no step gains anything. The last is in units of log-likelihood.
+_CONFIRMS, _SETTLES, _UNMEASURABLE = 5, 1000, 1e-6
 
 
 class Solution(NamedTuple):
@@ -56,97 +67,151 @@ class Problem:
     box: tuple[float, float] | None = None
     on_evaluation: Callable[[], None] | None = None
 
-    def coordinates(self, stack: np.ndarray, parameters: Sequence[float]) -> Coordinates:
-        here = (stack, self.objective.survey, self.likelihood, parameters)
-        return LogWithPrior(*here, self.prior) if self.prior else NonNegative(*here, self.box)
-
     def solve(self, stack: np.ndarray, parameters: Sequence[float], stopping: Stopping) -> Solution:
-        single = self.objective.suits_single_precision(stopping.ftol)
-        parameters, iterations = tuple(parameters), 0
-        length, growth = (_LOG_ROUND, 1) if self.prior else (_FIRST_ROUND, 2)
-        status, value = Status.ITERATION_LIMIT, np.inf
-        with one_blas_thread():
-            while iterations < stopping.max_iterations:
-                allowed = min(length, stopping.max_iterations - iterations)
-                stack, parameters, result = self._round(
-                    stack, parameters, stopping, allowed, single
-                )
-                iterations += result.nit
-                length *= growth
-                negligible = max(stopping.ftol, 1e-15) * max(abs(result.fun), 1)
-                stalled, value = not value - result.fun > negligible, result.fun
-                if result.status == 1:
-                    continue
-                # SciPy also reports convergence after one poor step, or a line search that gave
-                # up. So the gradient must agree; if not, try fresh scaling, and then float64.
-                promised = result.promised / negligible
-                if result.status == 0 and (promised <= _CONFIRMS or result.level):
-                    status = Status.CONVERGED
-                    break
-                if stalled and not single:
-                    settled = promised <= _SETTLES or result.promised <= _UNMEASURABLE
-                    status = Status.CONVERGED if settled else Status.LINE_SEARCH_FAILED
-                    break
-                if single and (stalled or result.status == 2):
-                    single, value = False, np.inf
-            here = self.coordinates(stack, parameters)
-        objective, gradient, _ = self.objective(stack, self.likelihood, parameters)
-        value = here.unpack(here.start)[1](objective, gradient)[0]
-        return Solution(stack, parameters, value, objective, status, iterations)
-
-    def _round(
-        self,
-        stack: np.ndarray,
-        parameters: tuple[float, ...],
-        stopping: Stopping,
-        iterations: int,
-        single: bool,
-    ) -> tuple[np.ndarray, tuple[float, ...], Any]:
-        factors = self.coordinates(stack, parameters)
-        extra = ParameterCoordinates(
-            self.likelihood, parameters, self.fixed, self.objective.survey, self.box is None
+        shape = self.objective.survey.shape
+        coordinates = Coordinates(
+            stack, shape, self.likelihood, parameters, self.prior, self.fixed, self.box
         )
-        count, dtype = len(factors.start), np.float32 if single else np.float64
+        with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):  # In a trial step.
+            descent = _Descent(self, coordinates, stopping)
+            status = descent.run()
+        stack, parameters, pull_back = coordinates.unpack(descent.here.point)
+        dtype = np.float64 if stopping.exact_value else descent.dtype
+        final = self.objective(stack, self.likelihood, parameters, dtype)
+        return Solution(
+            stack, parameters, pull_back(*final)[0], final.value, status, descent.iterations
+        )
 
-        def evaluate(variables: np.ndarray) -> tuple[float, np.ndarray]:
-            if self.on_evaluation:
-                self.on_evaluation()
-            stack, pull_back = factors.unpack(variables[:count])
-            parameters, slopes = extra.unpack(variables[count:])
-            if not parameters:
-                return pull_back(*self.objective(stack, self.likelihood, (), dtype)[:2])
-            scale, growth = extra.compensation(parameters)
-            value, gradient, by = self.objective(stack * scale, self.likelihood, parameters, dtype)
-            by = by + growth * scale * np.einsum("ir,ir->", gradient, stack)
-            value, gradient = pull_back(value, gradient * scale)
-            return value, np.concatenate([gradient, by * slopes])
 
-        low: Any = -np.inf
-        high: Any = np.inf
-        if factors.box:
-            low, high = np.append(factors.box[0], extra.low), np.append(factors.box[1], extra.high)
-        with np.errstate(over="ignore", invalid="ignore"):  # A trial step may overflow.
-            result = minimize(
-                evaluate,
-                np.concatenate([factors.start, extra.start]),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=Bounds(low, high) if factors.box else None,
-                options={
-                    "ftol": stopping.ftol,
-                    "gtol": stopping.gtol,
-                    "maxiter": iterations,
-                    "maxfun": 100 * iterations,
-                    "maxcor": _MEMORY,
-                    "maxls": 40,
-                },
-            )
-        projected = result.x - np.clip(result.x - result.jac, low, high)
-        result.promised = projected @ projected / 2  # The gain from a step at unit curvature.
-        result.level = np.abs(projected).max() <= stopping.gtol
-        parameters = extra.unpack(result.x[count:])[0]
-        stack = factors.unpack(result.x[:count])[0] * extra.compensation(parameters)[0]
-        return stack, parameters, result
+class _Sample(NamedTuple):
+    """`value` is NaN where it was not computed."""
+
+    point: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+class _Descent:
+    def __init__(self, problem: Problem, coordinates: Coordinates, stopping: Stopping) -> None:
+        self._problem, self._coordinates, self._stopping = problem, coordinates, stopping
+        single = problem.objective.suits_single_precision(stopping.ftol)
+        self.dtype: type = np.float32 if single else np.float64
+        self._history = on_cache_line((2 * _MEMORY, len(coordinates.start)))
+        self._products, self._pairs = np.ones((_MEMORY, 2)), 0
+        self._step, self._always_valued, self.iterations = step(), False, 0
+        self.here = self._lowest = self._sample(coordinates.start, valued=True)
+
+    def run(self) -> Status:
+        stopping, gain, stalls, renewal, stalled_at = self._stopping, math.inf, 0, 0, math.inf
+        while self.iterations < stopping.max_iterations:
+            scale = max(abs(self._lowest.value), 1)
+            negligible = max(stopping.ftol, 1e-15) * scale
+            stuck = stalled_at - self._lowest.value <= negligible
+            if self.iterations >= renewal:
+                self._renew(coupled=self.iterations >= _EARLY and not stuck)
+                renewal = self.iterations + min(1 + self.iterations // 2, _LONGEST_ROUND)
+            valued = gain > _SLOPES_BELOW * scale or self.iterations + 1 == renewal or stuck
+            gain = self._advance(valued or self._always_valued)
+            if gain > max(negligible, stopping.gtol**2):
+                stalls = 0
+                continue
+            # One poor step proves nothing, so the gradient must agree. If it never does, start
+            # afresh, and then in float64.
+            promised = abs(self._trial(0, 1.0)[1]) / 2
+            if promised <= max(_CONFIRMS * negligible, stopping.gtol**2 / 2):
+                return Status.CONVERGED
+            stalls += (gain <= negligible) if gain > 0 else _STALLS
+            if stalls < _STALLS:
+                continue
+            if stuck and self.dtype is np.float64:
+                settled = promised <= max(_SETTLES * negligible, _UNMEASURABLE)
+                return Status.CONVERGED if settled else Status.LINE_SEARCH_FAILED
+            if stuck:
+                self.dtype = np.float64
+                self.here = self._lowest = self._sample(self.here.point, valued=True)
+            stalls, renewal, stalled_at, self._pairs = 0, 0, self._lowest.value, 0
+        return Status.ITERATION_LIMIT
+
+    def _advance(self, valued: bool) -> float:
+        """Take a step, and return its gain: 0 if none was found."""
+        here, order = self.here, len(self._coordinates.sizes)
+        length = 1.0 if self._pairs else 1 / order  # Each mode would mend the whole misfit.
+        for _ in range(_BACKTRACKS):
+            point, slope = self._trial(self._pairs, length)
+            if slope < 0:
+                break
+            length /= 3
+        for _ in range(_BACKTRACKS):
+            if not slope < 0:
+                return 0.0
+            there = self._sample(point, valued)
+            moved, change = point - here.point, there.gradient - here.gradient
+            curved = float(moved @ change)
+            gain = here.value - there.value
+            if not abs(gain) > self._rounding:
+                gain = -slope - curved / 2
+            steep = curved > _STEEPEST * -slope
+            if gain >= -1e-4 * slope and not steep:
+                break
+            shorter = self._rows_held_back(moved, change, slope) if steep else None
+            if shorter is None:
+                shorter = moved * (0.6 if gain >= 0 else max(0.1, slope / (2 * (slope + gain))))
+            point, slope = here.point + shorter, float(shorter @ here.gradient)
+        else:
+            return 0.0
+        self.iterations += 1
+        if valued and not there.value <= self._lowest.value + self._rounding:  # Slopes misled.
+            again, self._always_valued = self._always_valued, True
+            self.here, self._pairs = self._lowest, 0
+            return 0.0 if again else math.inf
+        if curved > 0:
+            slot = self._pairs % _MEMORY
+            self._history[2 * slot], self._history[2 * slot + 1] = moved, change
+            self._products[slot], self._pairs = (curved, 0), self._pairs + 1
+        self.here, self._lowest = there, there if there.value < self._lowest.value else self._lowest
+        return gain
+
+    def _rows_held_back(self, moved: np.ndarray, change: np.ndarray, slope: float) -> Any:
+        """A rate near zero under a positive count is a wall. If a few rows ran into one, only they
+        need a shorter step."""
+        rows, gradient = (-1, self._coordinates.rank, TILE), self.here.gradient
+        bends, falls = ((moved * g).reshape(rows).sum(1, keepdims=True) for g in (change, gradient))
+        walled = bends > _STEEPEST_ROW * (np.abs(falls) - slope / bends.size)
+        shorter = (moved.reshape(rows) / (1 + walled)).ravel()
+        enough = bends[~walled].sum() < -2 * slope and shorter @ gradient < slope / 10
+        return shorter if enough else None
+
+    @property
+    def _rounding(self) -> float:
+        """A generous bound on that of a value."""
+        relative = 1e-7 if self.dtype is np.float32 else 1e-15
+        return relative * (abs(self._lowest.value) + self._problem.objective.survey.total)
+
+    def _sample(self, point: np.ndarray, valued: bool) -> _Sample:
+        problem = self._problem
+        if problem.on_evaluation:
+            problem.on_evaluation()
+        stack, parameters, pull_back = self._coordinates.unpack(point)
+        found = problem.objective(stack, problem.likelihood, parameters, self.dtype, valued)
+        return _Sample(point, *pull_back(*found))
+
+    def _renew(self, coupled: bool) -> None:
+        survey, likelihood = self._problem.objective.survey, self._problem.likelihood
+        self._curvature = Curvature(self._coordinates, self.here.point, survey, likelihood)
+        if coupled and self._curvature.worth_coupling:
+            self._trial(0, 0.0)  # Finds the free variables.
+            self._curvature.couple()
+
+    def _trial(self, pairs: int, length: float) -> tuple[np.ndarray, float]:
+        curvature, coordinates, here = self._curvature, self._coordinates, self.here
+        point = np.empty_like(here.point)
+        box = coordinates.box
+        if self.iterations < _EARLY and pairs == self._pairs:
+            box = np.array([np.where(box[0] == 0, _EARLY_FLOOR * here.point, box[0]), box[1]])
+        memory, ends = (self._history, self._products, pairs), (here.point, here.gradient, point)
+        memory, ends = (self._history, self._products, pairs), (here.point, here.gradient, point)
+        slope = self._step(*curvature.arguments, box, *memory, length, coordinates.reach, *ends)
+        return point, slope
 
 
 _blas_lock = threading.Lock()
@@ -155,7 +220,7 @@ _blas_limits: list[Any] = []
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Threaded BLAS slows L-BFGS-B's small products, and makes its rounding follow the core count.
+    """Threaded BLAS slows the solver's small products, and ties its rounding to the core count.
 
     The limit is process-wide, so the last of several concurrent fits is the one to lift it.
     """

@@ -50,27 +50,33 @@ class Objective:
         likelihood: Likelihood,
         parameters: Sequence[float] = (),
         dtype: type = np.float64,
+        valued: bool = True,
     ) -> Evaluation:
+        """Unless `valued`, the value is NaN, and the derivatives take about half the time."""
         self.evaluations += 1
-        first, *others = self._evaluate(Point.at(stack, likelihood, parameters, dtype))
+        first, *others = self._evaluate(Point.at(stack, likelihood, parameters, dtype, valued))
         sums, grouped = first.sums, first.gradient.astype(float, copy=False)
         for other in others:
             sums, grouped = sums + other.sums, grouped + other.gradient
-        gradient = grouped.transpose(1, 0, 2).reshape(len(stack), -1)[:, : stack.shape[1]]
+        gradient = grouped.transpose(1, 0, 2).reshape(len(stack) + 1, -1)[:-1, : stack.shape[1]]
         value, by_parameters = self._count_terms(likelihood, tuple(parameters))
         return Evaluation(
-            float(sums[VALUE]) + value, gradient, sums[BY_PARAMETERS:] + by_parameters
+            float(sums[VALUE]) + value if valued else math.nan,
+            gradient,
+            sums[BY_PARAMETERS:] + by_parameters,
         )
 
     def suits_single_precision(self, tolerance: float) -> bool:
         """Whether float32 rounding stays below the change in the objective that ends a fit.
 
-        A rate is rounded by about 1e-7 of itself, which moves a cell's term by 1e-7 sqrt(count).
-        The objective is at least about the number of positive counts.
+        Its noise in the gradient promises a gain of about 1e-11 of the total count. The objective
+        is at least about the number of positive counts.
         """
         survey = self.survey
-        noise = 1e-7 * math.sqrt(survey.total)
-        return noise < tolerance * survey.positives and survey.distinct_counts[-1] < 2**16
+        return (
+            1e-11 * survey.total < tolerance * survey.positives
+            and survey.distinct_counts[-1] < 2**20
+        )
 
 
 def _count_terms(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,36 +17,47 @@ from ztpdist.engine.kernel.likelihood_pass import (
     UNUSED,
     VALUE,
     VECTOR_BYTES,
+    Variant,
     likelihood_pass,
 )
+from ztpdist.engine.survey import LISTED_COST
 from ztpdist.model.cp import squarest_split
 from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
 
-DENSE_ABOVE = 0.45
-"""The share of a slab's cells that must be listed for a visit to all of them to be faster."""
-
 _STRANDS = 32
+_STORAGE = ((np.int8, 2**7), (np.int16, 2**15), (np.float32, 2**24))
+
+Arrange = Callable[[np.ndarray, float, float], np.ndarray]
+"""Puts the listed cells' values, one for the rest and one for padding, into a layout."""
 
 
-@dataclass(frozen=True)
-class Point:
-    """Where to evaluate. This is all that travels to a worker."""
+class Point(NamedTuple):
+    """Where to evaluate. This is all that travels to a worker.
+
+    After the stacked factors comes a row of zeros, for the cells that only pad a layout.
+    """
 
     likelihood: Likelihood
-    parameters: tuple[float, ...]
+    parameters: np.ndarray
     rank: int
     factors: np.ndarray
+    valued: bool
 
     @classmethod
     def at(
-        cls, stack: np.ndarray, likelihood: Likelihood, parameters: Sequence[float], dtype: type
+        cls,
+        stack: np.ndarray,
+        likelihood: Likelihood,
+        parameters: Sequence[float],
+        dtype: type,
+        valued: bool,
     ) -> Point:
         indices, rank = stack.shape
-        factors = np.zeros((-(-rank // LANES), indices, LANES), dtype)
-        for group, target in enumerate(factors):
+        factors = np.zeros((-(-rank // LANES), indices + 1, LANES), dtype)
+        for group in range(len(factors)):
             columns = stack[:, group * LANES : (group + 1) * LANES]
-            target[:, : columns.shape[1]] = columns
-        return cls(likelihood, tuple(parameters), rank, factors)
+            factors[group, :-1, : columns.shape[1]] = columns
+        return cls(likelihood, np.array(parameters, float), rank, factors, valued)
 
 
 class Partial(NamedTuple):
@@ -65,66 +75,69 @@ class Shard:
     """
 
     def __init__(self, slab: Counts, shape: Sequence[int], lead: int, start: int) -> None:
-        if not slab.rest_is_zero or slab.unknown > slab.zeros:
-            slab = slab.with_rest_listed()
+        unknown = np.isnan(slab.values)
+        if unknown.any() and (not slab.rest_is_zero or slab.unknown > slab.zeros):
+            slab, unknown = slab.with_rest_listed(), np.zeros(0, bool)
         modes = [lead, *(mode for mode in range(len(shape)) if mode != lead)]
         sizes = [slab.shape[mode] for mode in modes]
         firsts = np.cumsum([0, *shape])[modes]
         firsts[0] += start
         self.spans = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
-        self._offsets = firsts[:, None]
+        self._offsets, self._zero_row = firsts[:, None], sum(shape)
 
-        codes = slab.values
-        self.trusting = slab.trusted is not None
-        if slab.trusted is not None:
-            codes = np.where(slab.trusted, -1 - codes, codes)
-        coords = slab.coords if lead == 0 else slab.coords[modes]
-        split = squarest_split(sizes)
-        padded = _round_up(math.prod(sizes[:split]), TILE_ROWS) * math.prod(sizes[split:])
-        self.dense = len(codes) > DENSE_ABOVE * padded
+        codes = (
+            slab.values
+            if slab.trusted is None
+            else np.where(slab.trusted, -2 - slab.values, slab.values)
+        )
+        codes = np.where(unknown, UNUSED, codes) if unknown.any() else codes
+        greatest = np.fmax.reduce(slab.values, initial=0)
+        storage = next((kind for kind, limit in _STORAGE if greatest + 2 <= limit), np.float64)
+        coords = [slab.coords[mode] for mode in modes]
+        split = min(range(1, len(sizes)), key=lambda at: _dense_work(sizes, at))
+        self.dense = len(codes) * LISTED_COST > _dense_work(sizes, split) / 1.3
         self.closed_form = slab.rest_is_zero and not self.dense
         self._unlisted = float(slab.size - len(codes))
-        if self.dense:
-            places, blank = self._lay_out_dense(coords, sizes, split, slab.rest_is_zero)
-        else:
-            places, blank = self._lay_out_sparse(coords, sizes)
-
-        exact_in_single = not np.any(slab.values >= 2**24)
-        counts = blank if exact_in_single else blank.astype(float)
-        counts[places] = codes
-        self.exposed = slab.exposure is not None
-        exposure = np.ones(len(counts) if self.exposed else 0)
-        if self.exposed:
-            exposure[places] = slab.exposure
-        self._cells = (counts, exposure)
-        self._cells_by_dtype: dict[type, list[np.ndarray]] = {}
+        arrange = (
+            self._dense(coords, sizes, split)
+            if self.dense
+            else self._sparse(np.array(coords), sizes)
+        )
+        self._counts = arrange(codes.astype(storage), 0 if slab.rest_is_zero else UNUSED, UNUSED)
+        self._exposure = (
+            np.zeros(0) if slab.exposure is None else arrange(np.nan_to_num(slab.exposure), 1, 1)
+        )
+        self._flags = (
+            storage,
+            slab.exposure is not None,
+            slab.trusted is not None,
+            self.closed_form,
+        )
+        self._ready: dict[tuple[Any, ...], Any] = {}
 
     def __sizeof__(self) -> int:
         """Tells Dask that a shard is costly to move."""
-        return sum(array.nbytes for array in (*self._layout, *self._cells))
+        return sum(array.nbytes for array in (*self._layout, self._counts, self._exposure))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ready": {}}  # Addresses hold in one process only.
 
     def evaluate(self, point: Point) -> Partial:
-        dtype: Any = point.factors.dtype.type
-        if dtype not in self._cells_by_dtype:
-            self._cells_by_dtype[dtype] = [a.astype(dtype, copy=False) for a in self._cells]
-        gradient = np.zeros_like(point.factors)
+        key = (point.likelihood, point.factors.dtype.type, point.valued)
+        run, addresses = self._ready.get(key) or self._prepare(*key)
+        gradient = np.zeros(point.factors.shape, point.factors.dtype)
         sums = np.zeros(BY_PARAMETERS + len(point.parameters))
-        kernel(self.dense, dtype)(
-            point.factors,
-            gradient,
-            *((point.rank,) if self.dense else ()),
-            *self._layout,
-            *self._cells_by_dtype[dtype],
-            likelihood_pass(
-                point.likelihood, dtype, self.exposed, self.trusting, self.closed_form
-            ).address,
-            np.array(point.parameters, float),
-            sums,
-        )
+        run(point.factors, gradient, point.rank, *self._layout, addresses, point.parameters, sums)
         if self.closed_form:
             unlisted = self._add_all_rates(point.factors, gradient) - sums[RATE_SUM]
             sums[VALUE] += unlisted + RATE_SHIFT * self._unlisted
         return Partial(sums, gradient)
+
+    def _prepare(self, likelihood: Likelihood, dtype: Any, valued: bool) -> tuple[Any, ...]:
+        exposure = self._ready.setdefault((dtype,), self._exposure.astype(dtype, copy=False))
+        address = likelihood_pass(Variant(likelihood, dtype, *self._flags, valued))[0]
+        ready = kernel(self.dense, dtype), (address, self._counts.ctypes.data, exposure.ctypes.data)
+        return self._ready.setdefault((likelihood, dtype, valued), ready)
 
     def _add_all_rates(self, factors: np.ndarray, gradient: np.ndarray) -> float:
         """Return the sum of the slab's rates, and add its gradient."""
@@ -134,22 +147,23 @@ class Shard:
             gradient[:, span] += np.asarray(others, gradient.dtype)[:, None]
         return float(np.sum(math.prod(sums)))
 
-    def _lay_out_dense(
-        self, coords: np.ndarray, sizes: list[int], split: int, rest_is_zero: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _dense(self, coords: Sequence[np.ndarray], sizes: list[int], split: int) -> Arrange:
         rows, columns = math.prod(sizes[:split]), math.prod(sizes[split:])
-        all_rows = np.arange(_round_up(rows, TILE_ROWS)).clip(max=rows - 1)
-        self._layout: tuple[np.ndarray, ...] = self._tables(
-            unravel(all_rows, sizes[:split]), unravel(np.arange(columns), sizes[split:])
-        )
-        blank = np.full((len(all_rows) // TILE_ROWS, columns, TILE_ROWS), UNUSED, np.float32)
-        if rest_is_zero:
-            blank[:-1] = blank[-1, :, : (rows - 1) % TILE_ROWS + 1] = 0
-        row = cell_keys(coords[:split], sizes[:split])
-        column = cell_keys(coords[split:], sizes[split:])
-        return (row // TILE_ROWS * (columns - 1) + column) * TILE_ROWS + row, blank.ravel()
+        padded = _round_up(rows, TILE_ROWS), _round_up(columns, 2)
+        sides = unravel(np.arange(rows), sizes[:split]), unravel(np.arange(columns), sizes[split:])
+        self._layout: tuple[np.ndarray, ...] = self._tables(*sides, padded)
+        places = cell_keys(coords, sizes)
 
-    def _lay_out_sparse(self, coords: np.ndarray, sizes: list[int]) -> tuple[np.ndarray, ...]:
+        def arrange(listed: np.ndarray, rest: float, padding: float) -> np.ndarray:
+            plain = np.full(rows * columns, rest, listed.dtype)
+            plain[places] = listed
+            whole = np.full(padded, padding, listed.dtype)
+            whole[:rows, :columns] = plain.reshape(rows, columns)
+            return whole.reshape(-1, TILE_ROWS, padded[1]).swapaxes(1, 2).copy()
+
+        return arrange
+
+    def _sparse(self, coords: np.ndarray, sizes: list[int]) -> Arrange:
         cells = coords.shape[1]
         split = squarest_split(sizes, cells)
         row, row_coords = _number(coords[:split], sizes[:split])
@@ -175,12 +189,38 @@ class Shard:
         rows_at[places] = (row - tops[places // BLOCK_CELLS]) * LANES
         columns_at = np.full(padded, column_coords.shape[1] * LANES, np.uint32)
         columns_at[places] = column * LANES
-        self._layout = (*self._tables(row_coords, column_coords), blocks, rows_at, columns_at)
-        return places, np.full(padded, UNUSED, np.float32)
+        lengths = row_coords.shape[1], column_coords.shape[1] + 1
+        self._layout = (
+            *self._tables(row_coords, column_coords, lengths),
+            blocks,
+            rows_at,
+            columns_at,
+        )
 
-    def _tables(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+        def arrange(listed: np.ndarray, rest: float, padding: float) -> np.ndarray:
+            whole = np.full(padded, padding, listed.dtype)
+            whole[places] = listed
+            return whole
+
+        return arrange
+
+    def _tables(
+        self, rows: np.ndarray, columns: np.ndarray, lengths: tuple[int, int]
+    ) -> tuple[np.ndarray, ...]:
         sides = (rows + self._offsets[: len(rows)], columns + self._offsets[len(rows) :])
-        return tuple((side * LANES).astype(np.uint32, order="C") for side in sides)
+        tables = [
+            np.full((len(s), n), self._zero_row * LANES, np.uint32)
+            for s, n in zip(sides, lengths, strict=True)
+        ]
+        for table, side in zip(tables, sides, strict=True):
+            table[:, : side.shape[1]] = side * LANES
+        return tuple(tables)
+
+
+def _dense_work(sizes: list[int], split: int) -> float:
+    """In cells. Each row and each column costs as much as a run of them."""
+    rows, columns = _round_up(math.prod(sizes[:split]), TILE_ROWS), math.prod(sizes[split:])
+    return rows * columns + 25 * rows + 80 * columns
 
 
 def _number(coords: np.ndarray, sizes: list[int]) -> tuple[np.ndarray, np.ndarray]:

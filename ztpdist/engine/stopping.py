@@ -22,11 +22,15 @@ class FitWarning(UserWarning):
 @dataclass(frozen=True)
 class Stopping:
     """Converged means that an iteration lowered the objective by less than `ftol` of itself, or
-    that no projected derivative exceeds `gtol`, with variables in units of standard errors."""
+    that the projected gradient is shorter than `gtol`, with variables in units of standard errors.
+
+    Without `exact_value`, the final objective may be summed in single precision.
+    """
 
     ftol: float = 1e-9
     gtol: float = 1e-5
     max_iterations: int = 3000
+    exact_value: bool = True
 
     def __post_init__(self) -> None:
         for name, tolerance in (("ftol", self.ftol), ("gtol", self.gtol)):

@@ -6,51 +6,54 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.tally import tally
 
-_SHARD_CELLS = 2**18
-_SHARD_CELLS_PER_INDEX = 8  # Each shard returns a whole gradient, which must be worth its cost.
+LISTED_COST = 6
+"""A listed cell takes this many times the work of a cell in a dense layout."""
+
+_SHARD_WORK = 2**20
+_SHARD_WORK_PER_INDEX = 50  # Each shard returns a whole gradient, which must be worth its cost.
 _MOST_SHARDS = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Sums over the usable cells. The first three have an array of slices for each mode.
+    """Sums over the usable cells. The first four have an array of slices for each mode.
 
     Cells and counts are whole numbers, so it does not matter how the tensor was cut to sum them.
     """
 
     used: list[np.ndarray]
+    exposure: list[np.ndarray]
     positive: list[np.ndarray]
     totals: list[np.ndarray]
     distinct_counts: np.ndarray
     multiplicities: np.ndarray
     rest_is_zero: bool
-    mean_exposure: float = 1.0
 
     @classmethod
     def of(cls, counts: Counts) -> Survey:
-        unknown = np.isnan(counts.values)
-        values = np.where(unknown, 0, counts.values) if unknown.any() else counts.values
-        used, positive, totals = [], [], []
+        used, exposure, positive, totals = [], [], [], []
+        extra = (
+            None
+            if counts.exposure is None
+            else np.where(counts.values >= 0, counts.exposure - 1, 0)
+        )
         for index, size in zip(counts.coords, counts.shape, strict=True):
             listed, lost, above, total = tally(index, counts.values, size)
             used.append((float(counts.size // size) if counts.rest_is_zero else listed) - lost)
+            exposure.append(
+                used[-1] if extra is None else used[-1] + np.bincount(index, extra, size)
+            )
             positive.append(above)
             totals.append(total)
-        extra = 0 if counts.exposure is None else np.sum(counts.exposure[~unknown] - 1)
-        return cls(
-            used,
-            positive,
-            totals,
-            *_histogram(values),
-            counts.rest_is_zero,
-            1 + extra / max(used[0].sum(), 1),
-        )
+        histogram = _histogram(np.fmax(counts.values, 0))
+        return cls(used, exposure, positive, totals, *histogram, counts.rest_is_zero)
 
     @classmethod
     def join(cls, slabs: Sequence[Survey], mode: int) -> Survey:
@@ -68,26 +71,35 @@ class Survey:
             np.concatenate([slab.distinct_counts for slab in slabs]), return_inverse=True
         )
         repeats = np.bincount(inverse, np.concatenate([slab.multiplicities for slab in slabs]))
-        sums = joined("used"), joined("positive"), joined("totals")
+        sums = joined("used"), joined("exposure"), joined("positive"), joined("totals")
         return cls(*sums, distinct, repeats, slabs[0].rest_is_zero)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.used))
 
-    @property
+    @cached_property
     def cells(self) -> float:
         return float(self.used[0].sum())
 
-    @property
+    @cached_property
     def positives(self) -> float:
         return float(self.positive[0].sum())
 
-    @property
+    @cached_property
     def total(self) -> float:
         return float(self.totals[0].sum())
 
-    @property
+    @cached_property
+    def mean_exposure(self) -> float:
+        return float(self.exposure[0].sum()) / self.cells
+
+    @cached_property
+    def work(self) -> float:
+        """That of one evaluation, in dense cells."""
+        return float(self._work(0).sum())
+
+    @cached_property
     def mean_rate(self) -> float:
         return self.total / (self.cells * self.mean_exposure)
 
@@ -109,17 +121,20 @@ class Survey:
         The cuts depend on the data alone, never on the threads or workers at hand, because they
         fix the order of summation and with it every digit of the result.
         """
-        work = self.used[mode]
-        if self.rest_is_zero:
-            unknown = float(math.prod(self.shape) // len(work)) - work
-            work = np.minimum(work, self.positive[mode] + unknown)
+        work = self._work(mode)
         ends = np.cumsum(work)
-        target = max(_SHARD_CELLS, _SHARD_CELLS_PER_INDEX * sum(self.shape))
+        target = max(_SHARD_WORK, _SHARD_WORK_PER_INDEX * sum(self.shape))
         count = min(2 ** round(math.log2(max(ends[-1] / target, 1))), _MOST_SHARDS)
-        if ends[-1] > target / 6:  # Worth a second thread.
+        if ends[-1] > target / 3:  # Worth a second thread.
             count = max(count, 2)
         cuts = np.searchsorted(ends - work / 2, np.arange(1, count) * (ends[-1] / count))
         return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(work)})))
+
+    def _work(self, mode: int) -> np.ndarray:
+        listed, cells = self.used[mode], float(math.prod(self.shape) // self.shape[mode])
+        if self.rest_is_zero:
+            listed = np.minimum(listed, self.positive[mode] + cells - listed)
+        return np.minimum(LISTED_COST * listed, cells)
 
 
 def _histogram(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -102,7 +102,9 @@ class _WithUnvisited(Objective):
     def __init__(self, visited: Counts, usable: Usable, share: float) -> None:
         super().__init__(visited, usable._placement)
         self._usable, self._share = usable, share
-        self.survey = replace(self.survey, used=[share * used for used in usable._survey.used])
+        whole = usable._survey
+        used, exposure = ([share * sums for sums in part] for part in (whole.used, whole.exposure))
+        self.survey = replace(self.survey, used=used, exposure=exposure, rest_is_zero=True)
 
     def __call__(
         self,
@@ -110,8 +112,9 @@ class _WithUnvisited(Objective):
         likelihood: Likelihood,
         parameters: Sequence[float] = (),
         dtype: type = np.float64,
+        valued: bool = True,
     ) -> Evaluation:
-        visited: Any = super().__call__(stack, likelihood, parameters, dtype)
+        visited: Any = super().__call__(stack, likelihood, parameters, dtype, valued)
         rest: Any = self._usable.unvisited(stack, likelihood, parameters, dtype)
         return Evaluation._make(a + self._share * b for a, b in zip(visited, rest, strict=True))
 

@@ -17,7 +17,7 @@ from ztpdist.model.simulation import Setting
 from ztpdist.study.config import Config, Experiment, Solver, load_config
 from ztpdist.study.data import DataSetting
 
-NUMERICS = 1
+NUMERICS = 2
 """Raise this with any change that alters a stored result, so that none is reused."""
 
 MAX_CELLS = 5_000_000

@@ -20,47 +20,83 @@ from typing import Any
 import numba
 import numpy as np
 
-from ztpdist.engine.kernel.compiling import compiled
+from ztpdist.engine.kernel.compiling import REGISTER_BYTES, array, compiled, helper
 from ztpdist.engine.kernel.likelihood_pass import run_pass
-from ztpdist.engine.kernel.simd import broadcast, eight_dots, load, store, total
+from ztpdist.engine.kernel.simd import (
+    add_products,
+    aligned,
+    broadcast,
+    eight_dots,
+    fetch,
+    load,
+    store,
+    total,
+    transpose,
+    zeros,
+)
 
 LANES = 8
-TILE_ROWS, TILE_COLUMNS = 64, 64
+REGISTER = REGISTER_BYTES // 4
+TILE_ROWS, TILE_COLUMNS = 4 * REGISTER, 50
 BLOCK_CELLS = 2048
+SPARE = REGISTER
+"""Scratch arrays are this much longer than needed, so that they can start on a cache line."""
 
 Array = np.ndarray
 
 
-@numba.njit(error_model="numpy")
+@helper
 def _expand(factors: Array, table: Array, first: int, count: int, products: Array) -> None:
-    """Multiply out the factor rows of `count` table entries."""
-    for group in range(len(factors)):
-        source, target = group * factors.shape[1] * LANES, group * products.shape[1] * LANES
-        for entry in range(count):
-            at = np.uint64(first + entry)
-            product = load(factors, source + table[0, at], LANES)
-            for mode in range(1, len(table)):
-                product = product * load(factors, source + table[mode, at], LANES)
-            store(products, target + entry * LANES, product)
+    """Multiply out the factor rows of `count` table entries, one line of the table at a time.
+
+    `products` has the layout (lines, groups, count, LANES), with the last line's first.
+    """
+    groups, lines = len(factors), len(table)
+    for group in range(groups):
+        source = group * factors.shape[1] * LANES
+        for line in range(lines):
+            at = line * table.shape[1] + first
+            target = ((lines - 1 - line) * groups + group) * count * LANES
+            for entry in range(count):
+                row = load(factors, source + fetch(table, at + entry), LANES)
+                if line:
+                    row = row * load(products, target + (groups * count + entry) * LANES, LANES)
+                store(products, target + entry * LANES, row)
 
 
-@numba.njit(error_model="numpy")
+@helper
 def _contract(
-    factors: Array, table: Array, first: int, count: int, by_products: Array, gradient: Array
+    factors: Array,
+    table: Array,
+    first: int,
+    count: int,
+    products: Array,
+    by: Array,
+    gradient: Array,
 ) -> None:
-    """The chain rule through `_expand`."""
-    for group in range(len(factors)):
-        target, source = group * factors.shape[1] * LANES, group * by_products.shape[1] * LANES
+    """The chain rule through `_expand`. It spends `by`, of layout (groups, count, LANES)."""
+    groups, lines = len(factors), len(table)
+    for group in range(groups):
+        base, source = group * factors.shape[1] * LANES, group * count * LANES
+        for line in range(lines - 1, 0, -1):
+            at = line * table.shape[1] + first
+            earlier = (lines - line) * groups * count * LANES + source
+            for entry in range(count):
+                row = base + fetch(table, at + entry)
+                slope = load(by, source + entry * LANES, LANES)
+                others = load(products, earlier + entry * LANES, LANES)
+                store(by, source + entry * LANES, slope * load(factors, row, LANES))
+                store(gradient, row, load(gradient, row, LANES) + slope * others)
+        # Neighbours share their first index, and would queue to update its row in memory.
+        row = base + fetch(table, first)
+        pending = load(gradient, row, LANES)
         for entry in range(count):
-            at = np.uint64(first + entry)
-            before = load(by_products, source + entry * LANES, LANES)
-            for mode in range(len(table)):
-                term = before
-                for later in range(mode + 1, len(table)):
-                    term = term * load(factors, target + table[later, at], LANES)
-                row = target + table[mode, at]
-                store(gradient, row, load(gradient, row, LANES) + term)
-                before = before * load(factors, row, LANES)
+            if base + fetch(table, first + entry) != row:
+                store(gradient, row, pending)
+                row = base + fetch(table, first + entry)
+                pending = load(gradient, row, LANES)
+            pending = pending + load(by, source + entry * LANES, LANES)
+        store(gradient, row, pending)
 
 
 def _dense(
@@ -69,75 +105,80 @@ def _dense(
     rank: int,
     row_table: Array,
     column_table: Array,
-    counts: Array,
-    exposure: Array,
-    likelihood: int,
-    settings: Array,
+    addresses: Any,
+    parameters: Array,
     sums: Array,
 ) -> None:
-    """`counts` has the layout (tiles of rows, columns, TILE_ROWS)."""
+    """The cells have the layout (tiles of rows, columns, TILE_ROWS), with columns in pairs."""
     groups, columns, dtype = len(factors), column_table.shape[1], factors.dtype
-    right = np.empty((groups, columns, LANES), dtype)
-    by_right = np.zeros((groups, columns, LANES), dtype)
-    left = np.zeros((groups, TILE_ROWS, LANES), dtype)
-    turned = np.empty((rank, TILE_ROWS), dtype)
-    by_turned = np.empty((rank, TILE_ROWS), dtype)
-    block = np.empty(TILE_COLUMNS * TILE_ROWS, dtype)
+    width, wide = groups * LANES, groups * LANES * TILE_ROWS
+    right = np.empty(len(column_table) * width * columns, dtype)
+    by_right = np.zeros(width * columns, dtype)
+    left, by_left = np.empty(len(row_table) * wide, dtype), np.empty(wide, dtype)
+    # The rows of a tile lie along the lanes. So does `spread`, which is by_right not yet summed.
+    turned, by_turned, block = 0, wide, 2 * wide
+    spread = block + TILE_COLUMNS * TILE_ROWS
+    scratch = aligned(np.zeros(spread + rank * columns * REGISTER + SPARE, dtype))
     _expand(factors, column_table, 0, columns, right)
 
     for top in range(0, row_table.shape[1], TILE_ROWS):
         _expand(factors, row_table, top, TILE_ROWS, left)
+        for at in range(0, wide, LANES * LANES):
+            corner = at // (LANES * TILE_ROWS) * LANES * TILE_ROWS + at // LANES % TILE_ROWS
+            transpose(left, at, LANES, scratch, turned + corner, TILE_ROWS)
         for r in range(rank):
-            for row in range(TILE_ROWS):
-                turned[r, row] = left[r // LANES, row, r % LANES]
-                by_turned[r, row] = 0
+            store(scratch, by_turned + r * TILE_ROWS, zeros(scratch, TILE_ROWS))
 
         for start in range(0, columns, TILE_COLUMNS):
-            width = min(TILE_COLUMNS, columns - start)
-            for column in range(width):
-                at = (start + column) * LANES
-                rates = broadcast(right, at, TILE_ROWS) * load(turned, 0, TILE_ROWS)
-                for r in range(1, rank):
-                    scale = broadcast(
-                        right, at + r // LANES * columns * LANES + r % LANES, TILE_ROWS
-                    )
-                    rates = rates + scale * load(turned, r * TILE_ROWS, TILE_ROWS)
-                store(block, column * TILE_ROWS, rates)
+            count = min(TILE_COLUMNS, columns - start)
+            for column in range(0, count, 2):
+                one = two = zeros(scratch, TILE_ROWS)
+                for r in range(rank):
+                    at = ((r >> 3) * columns + start + column) * LANES + (r & 7)
+                    rows = load(scratch, turned + r * TILE_ROWS, TILE_ROWS)
+                    one = one + broadcast(right, at, TILE_ROWS) * rows
+                    two = two + broadcast(right, at + LANES, TILE_ROWS) * rows
+                store(scratch, block + column * TILE_ROWS, one)
+                store(scratch, block + (column + 1) * TILE_ROWS, two)
 
             first = top * columns + start * TILE_ROWS
-            run_pass(likelihood, block, counts, exposure, first, width * TILE_ROWS, settings, sums)
+            run_pass(addresses, scratch, block, first, count * TILE_ROWS, parameters, sums)
 
             for r in range(rank):
-                at = (r // LANES * columns + start) * LANES + r % LANES
-                by_rows = load(by_turned, r * TILE_ROWS, TILE_ROWS)
-                for column in range(width):
-                    scale = broadcast(right, at + column * LANES, TILE_ROWS)
-                    by_rows = by_rows + scale * load(block, column * TILE_ROWS, TILE_ROWS)
-                store(by_turned, r * TILE_ROWS, by_rows)
-                rows = load(turned, r * TILE_ROWS, TILE_ROWS)
-                for column in range(width):
-                    by_column = total(rows * load(block, column * TILE_ROWS, TILE_ROWS))
-                    by_right[r // LANES, np.uint64(start + column), r % LANES] += by_column
+                at = ((r >> 3) * columns + start) * LANES + (r & 7)
+                own = spread + (r * columns + start) * REGISTER
+                rows = load(scratch, turned + r * TILE_ROWS, TILE_ROWS)
+                by_rows = load(scratch, by_turned + r * TILE_ROWS, TILE_ROWS)
+                for column in range(count):
+                    slopes = load(scratch, block + column * TILE_ROWS, TILE_ROWS)
+                    by_rows = by_rows + broadcast(right, at + column * LANES, TILE_ROWS) * slopes
+                    so_far = load(scratch, own + column * REGISTER, REGISTER)
+                    store(scratch, own + column * REGISTER, add_products(so_far, rows, slopes))
+                store(scratch, by_turned + r * TILE_ROWS, by_rows)
 
-        for r in range(rank):
-            for row in range(TILE_ROWS):
-                left[r // LANES, row, r % LANES] = by_turned[r, row]
-        _contract(factors, row_table, top, TILE_ROWS, left, gradient)
-    _contract(factors, column_table, 0, columns, by_right, gradient)
+        for at in range(0, wide, LANES * LANES):
+            corner = at // (LANES * TILE_ROWS) * LANES * TILE_ROWS + at // LANES % TILE_ROWS
+            transpose(scratch, by_turned + corner, TILE_ROWS, by_left, at, LANES)
+        _contract(factors, row_table, top, TILE_ROWS, left, by_left, gradient)
+
+    for r in range(rank):
+        for column in range(columns):
+            by_column = total(load(scratch, spread + (r * columns + column) * REGISTER, REGISTER))
+            by_right[((r >> 3) * columns + column) * LANES + (r & 7)] = by_column
+    _contract(factors, column_table, 0, columns, right, by_right, gradient)
 
 
 def _sparse(
     factors: Array,
     gradient: Array,
+    rank: int,
     row_table: Array,
     column_table: Array,
     blocks: Array,
     rows_at: Array,
     columns_at: Array,
-    counts: Array,
-    exposure: Array,
-    likelihood: int,
-    settings: Array,
+    addresses: Any,
+    parameters: Array,
     sums: Array,
 ) -> None:
     """A line of `blocks` is a block's number of cells, its first row and its number of rows.
@@ -145,13 +186,12 @@ def _sparse(
     `rows_at` and `columns_at` give each cell's offsets among its block's rows and all columns.
     """
     groups, columns, dtype = len(factors), column_table.shape[1], factors.dtype
-    right = np.empty((groups, columns + 1, LANES), dtype)
-    by_right = np.zeros((groups, columns + 1, LANES), dtype)
-    right[:, columns] = 0  # The column of the cells that pad the last block.
-    left = np.empty((groups, BLOCK_CELLS, LANES), dtype)
-    by_left = np.empty((groups, BLOCK_CELLS, LANES), dtype)
-    block = np.empty(BLOCK_CELLS, dtype)
-    zero = load(by_right, 0, LANES)
+    width = groups * LANES
+    right = aligned(np.empty(len(column_table) * width * columns + SPARE, dtype))
+    by_right = aligned(np.zeros(width * columns + SPARE, dtype))
+    left = aligned(np.empty(len(row_table) * width * BLOCK_CELLS + SPARE, dtype))
+    by_left = aligned(np.empty(width * BLOCK_CELLS + SPARE, dtype))
+    block = aligned(np.empty(BLOCK_CELLS + SPARE, dtype))
     _expand(factors, column_table, 0, columns, right)
 
     for index in range(len(blocks)):
@@ -159,40 +199,34 @@ def _sparse(
         first = index * BLOCK_CELLS
         _expand(factors, row_table, top, rows, left)
         for group in range(groups):
-            lefts, rights = left[group], right[group]
+            lefts, rights = group * rows * LANES, group * columns * LANES
             for cell in range(0, cells, LANES):
-                rates = eight_dots(lefts, rights, rows_at, columns_at, first + cell)
+                rates = eight_dots(left, right, rows_at, columns_at, lefts, rights, first + cell)
                 store(block, cell, rates + load(block, cell, LANES) if group else rates)
 
-        run_pass(likelihood, block, counts, exposure, first, cells, settings, sums)
+        run_pass(addresses, block, 0, first, cells, parameters, sums)
 
+        for row in range(groups * rows):
+            store(by_left, row * LANES, zeros(by_left, LANES))
         for group in range(groups):
-            lefts, rights = left[group], right[group]
-            by_lefts, by_rights = by_left[group], by_right[group]
-            for row in range(rows):
-                store(by_lefts, row * LANES, zero)
+            lefts, rights = group * rows * LANES, group * columns * LANES
             for cell in range(cells):
-                row, column = rows_at[np.uint64(first + cell)], columns_at[np.uint64(first + cell)]
+                row = lefts + fetch(rows_at, first + cell)
+                column = rights + fetch(columns_at, first + cell)
                 slope = broadcast(block, cell, LANES)
-                by_row = load(by_lefts, row, LANES) + slope * load(rights, column, LANES)
-                by_column = load(by_rights, column, LANES) + slope * load(lefts, row, LANES)
-                store(by_lefts, row, by_row)
-                store(by_rights, column, by_column)
-        _contract(factors, row_table, top, rows, by_left, gradient)
-    _contract(factors, column_table, 0, columns, by_right, gradient)
+                by_row = load(by_left, row, LANES) + slope * load(right, column, LANES)
+                by_column = load(by_right, column, LANES) + slope * load(left, row, LANES)
+                store(by_left, row, by_row)
+                store(by_right, column, by_column)
+        _contract(factors, row_table, top, rows, left, by_left, gradient)
+    _contract(factors, column_table, 0, columns, right, by_right, gradient)
 
 
 @cache
 def kernel(dense: bool, dtype: type) -> Callable[..., None]:
-    def array(element: Any, dimensions: int, readonly: bool = True) -> Any:
-        return numba.types.Array(numba.from_dtype(np.dtype(element)), dimensions, "C", readonly)
-
-    table, cells = array(np.uint32, 2), array(dtype, 1)
-    head = (array(dtype, 3), array(dtype, 3, readonly=False))
-    tail = (cells, cells, numba.intp, array(float, 1), array(float, 1, readonly=False))
+    table = array(np.uint32, 2)
+    head = (array(dtype, 3), array(dtype, 3, writable=True), numba.intp, table, table)
+    tail = (numba.types.UniTuple(numba.intp, 3), array(float), array(float, writable=True))
     if dense:
-        function = compiled(_dense, *head, numba.intp, table, table, *tail)
-    else:
-        layout = (array(np.int64, 2), array(np.uint16, 1), array(np.uint32, 1))
-        function = compiled(_sparse, *head, table, table, *layout, *tail)
-    return function
+        return compiled(_dense, *head, *tail)
+    return compiled(_sparse, *head, array(np.int64, 2), array(np.uint16), array(np.uint32), *tail)

@@ -1,4 +1,4 @@
-"""Compilation with a disk cache that is safe for many workers starting at once."""
+"""Compilation for this CPU, with a disk cache that is safe for many workers starting at once."""
 
 from __future__ import annotations
 
@@ -10,7 +10,26 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding
+
+CPU = numba.config.CPU_NAME or binding.get_host_cpu_name()
+FEATURES = numba.config.CPU_FEATURES
+if FEATURES is None:
+    FEATURES = binding.get_host_cpu_features().flatten()
+
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32
+"""The widest vector. Narrower CPUs split these in two."""
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+"""For a function that only compiled code calls."""
+
+
+def array(element: Any, dimensions: int = 1, writable: bool = False) -> Any:
+    """The type of a contiguous array."""
+    return numba.types.Array(numba.from_dtype(np.dtype(element)), dimensions, "C", not writable)
 
 
 @cache
@@ -21,14 +40,13 @@ def compiled(function: Callable[..., Any], *argument_types: Any) -> Any:
     different variants at once can swap their code. A name for each variant avoids that. The name
     also covers this folder's source, as numba watches only the function's own file.
     """
-    variant = f"{argument_types} {binding.get_host_cpu_features().flatten()} {_source_digest()}"
+    variant = f"{argument_types} {CPU} {FEATURES} {_source_digest()}"
     copy = types.FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{zlib.crc32(variant.encode()):08x}"
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
-        return numba.njit([argument_types], cache=True, **options)(copy)
+        return numba.njit([argument_types], cache=True, nogil=True, **_OPTIONS)(copy)
     except (RuntimeError, OSError):  # No folder can take the cache, or the disk is full.
-        return numba.njit([argument_types], **options)(copy)
+        return numba.njit([argument_types], nogil=True, **_OPTIONS)(copy)
 
 
 @cache

@@ -1,134 +1,167 @@
 """The middle pass over a block: rates in, derivatives out.
 
 It is compiled apart from the layout kernels and called by address, so a new likelihood costs
-one small compilation and the kernels none.
+a few milliseconds of compiling and the kernels none.
 """
 
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from ztpdist.engine.kernel.simd import fold, lane_sum, splat, vector_pointer
+from ztpdist.engine.kernel.compiling import CPU, FEATURES, REGISTER_BYTES
+from ztpdist.engine.kernel.simd import data, fold, lane_sum, splat, vector_pointer
 from ztpdist.engine.kernel.tracing import Lanes
 from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
 
-UNUSED = np.nan
-"""What stands for such a cell among a block's counts. A trusted count x stands as -1 - x."""
+UNUSED = -1
+"""What stands for such a cell among a block's counts. A trusted count x stands as -2 - x."""
 
 VALUE, RATE_SUM, BY_PARAMETERS = 0, 1, 2
 """Positions in its sums. The sum of the rates is only kept by a pass that is `less_rates`."""
 
-VECTOR_BYTES = 256  # Eight AVX2 registers: independent chains hide the latency of the series.
+VECTOR_BYTES = 4 * REGISTER_BYTES  # Independent chains hide the latency of the series.
+
+_INDEX, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
 
-@cache
-def likelihood_pass(
-    likelihood: Likelihood, dtype: type, exposed: bool, trusting: bool, less_rates: bool
-) -> Any:
-    """Compile `void(rates, counts, exposure, cells, settings, sums)`.
+class Variant(NamedTuple):
+    """What a pass is compiled for.
 
-    `settings` are the likelihood's parameters. With `less_rates`, the derivatives are those of the
-    likelihood less the sum of the rates, which the caller adds back for all cells at once.
+    Attributes:
+        dtype: Of the rates, the exposures and the arithmetic.
+        storage: The type of the counts.
+        less_rates: The derivatives are those of the likelihood less the sum of the rates, which
+            the caller adds back for all cells at once.
+        valued: Whether to sum the value, whose logarithms cost more than the derivatives do.
     """
-    real, double = types.CPointer(numba.from_dtype(np.dtype(dtype))), types.CPointer(types.float64)
-    signature = types.void(real, real, real, types.intp, double, double)
-    width = VECTOR_BYTES // np.dtype(dtype).itemsize
 
-    @intrinsic
-    def body(typing: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
-        def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-            _emit(builder, args, likelihood, width, exposed, trusting, less_rates)
-
-        return signature, emit
-
-    return numba.cfunc(signature)(lambda a, b, c, d, e, f: body(a, b, c, d, e, f))
+    likelihood: Likelihood
+    dtype: type
+    storage: type
+    exposed: bool
+    trusting: bool
+    less_rates: bool
+    valued: bool
 
 
-def _emit(
-    builder: Any,
-    args: Any,
-    likelihood: Likelihood,
-    width: int,
-    exposed: bool,
-    trusting: bool,
-    less_rates: bool,
-) -> None:
-    rates, counts, exposures, cells, settings, sums = args
-    index, wide = cells.type, ir.VectorType(ir.DoubleType(), 4)
+@global_compiler_lock  # Outside the cache, or a thread could be handed code that is then freed.
+@cache
+def likelihood_pass(variant: Variant) -> tuple[int, Any]:
+    """The address of `void(rates, counts, exposure, first, cells, parameters, sums)`, and what
+    holds its code."""
+    real, stored = (_element(dtype).as_pointer() for dtype in (variant.dtype, variant.storage))
+    doubles = _DOUBLE.as_pointer()
+    signature = ir.FunctionType(
+        ir.VoidType(), [real, stored, real, _INDEX, _INDEX, doubles, doubles]
+    )
+    module = ir.Module()
+    _emit(ir.Function(module, signature, "run"), variant)
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    machine = target.create_target_machine(CPU, FEATURES, jit=True)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+    return engine.get_function_address("run"), engine
+
+
+def _element(dtype: type) -> Any:
+    reals: dict[type, Any] = {np.float32: ir.FloatType(), np.float64: _DOUBLE}
+    return reals.get(dtype) or ir.IntType(8 * np.dtype(dtype).itemsize)
+
+
+def _emit(function: Any, variant: Variant) -> None:
+    rates, counts, exposures, first, cells, settings, sums = function.args
+    entry, loop, end = (function.append_basic_block() for _ in range(3))
+    builder, width = ir.IRBuilder(entry), VECTOR_BYTES // np.dtype(variant.dtype).itemsize
+    real, wide = ir.VectorType(rates.type.pointee, width), ir.VectorType(_DOUBLE, width // 4)
 
     def setting(position: int) -> Lanes:
-        number = builder.load(builder.gep(settings, [index(position)]))
-        return Lanes(builder, splat(builder, builder.fptrunc(number, rates.type.pointee), width))
+        number = builder.load(builder.gep(settings, [_INDEX(position)]))
+        return Lanes(builder, splat(builder, builder.fptrunc(number, real.element), width))
 
-    parameters = [setting(k) for k in range(len(likelihood.parameters))]
-    running = [
-        cgutils.alloca_once_value(builder, ir.Constant(wide, None))
-        for _ in range(BY_PARAMETERS + len(parameters))
-    ]
+    def load(source: Any, offset: Any) -> Lanes:
+        lanes = builder.load(vector_pointer(builder, source, offset, width), align=1)
+        whole = isinstance(lanes.type.element, ir.IntType)
+        return Lanes(builder, (builder.sitofp if whole else builder.fpext)(lanes, real))
 
-    def accumulate(position: int, lanes: Any) -> None:
+    parameters = [setting(k) for k in range(len(variant.likelihood.parameters))]
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    at = builder.phi(_INDEX)
+    running = [builder.phi(wide) for _ in range(BY_PARAMETERS + len(parameters))]
+    cell = builder.add(first, at)
+    exposure = load(exposures, cell) if variant.exposed else None
+    derivative, addends = _terms(variant, load(rates, at), load(counts, cell), exposure, parameters)
+    builder.store(derivative.value, vector_pointer(builder, rates, at, width), align=4)
+
+    totals = list(running)
+    for position, lanes in addends.items():
         # Sums are float64 at either precision, or rounding would drown the last iterations.
         part = builder.fpext(fold(builder, lanes.value, wide.count), wide)
-        builder.store(builder.fadd(builder.load(running[position]), part), running[position])
+        totals[position] = builder.fadd(running[position], part)
+    following = builder.add(at, _INDEX(width))
+    for phi, later in zip([at, *running], [following, *totals], strict=True):
+        phi.add_incoming(ir.Constant(phi.type, None), entry)
+        phi.add_incoming(later, loop)
+    builder.cbranch(builder.icmp_signed("<", following, cells), loop, end)
 
-    with cgutils.for_range_slice(builder, index(0), cells, index(width)) as (at, _):
+    builder.position_at_end(end)
+    for position in addends:
+        target = builder.gep(sums, [_INDEX(position)])
+        builder.store(
+            builder.fadd(builder.load(target), lane_sum(builder, totals[position])), target
+        )
+    builder.ret_void()
 
-        def load(data: Any) -> Any:
-            return Lanes(builder, builder.load(vector_pointer(builder, data, at, width), align=4))
 
-        model, code = load(rates), load(counts)
-        used = code == code
-        rate = model * load(exposures) if exposed else model
-        count = np.maximum(np.maximum(code, -1 - code) if trusting else code, 0)
-        terms = likelihood.terms(rate + RATE_SHIFT, count, code > -1, *parameters)
-        by_model = terms.by_rate * load(exposures) if exposed else terms.by_rate
-        derivative: Any = np.where(used, by_model, 0)
-        value: Any = np.where(used, terms.value, 0)
-        if less_rates:
-            derivative = derivative - 1
-            accumulate(RATE_SUM, model)
-        accumulate(VALUE, value)
-        for k, by_parameter in enumerate(terms.by_parameters):
-            accumulate(BY_PARAMETERS + k, np.where(used, by_parameter, 0))
-        builder.store(derivative.value, vector_pointer(builder, rates, at, width), align=4)
-
-    for position, lanes in enumerate(running):
-        target = builder.gep(sums, [index(position)])
-        part = lane_sum(builder, builder.load(lanes))
-        builder.store(builder.fadd(builder.load(target), part), target)
+def _terms(
+    variant: Variant, model: Any, code: Any, exposure: Any, parameters: list[Lanes]
+) -> tuple[Any, dict[int, Any]]:
+    """The derivative by the model's rate, and what to add to each of the sums."""
+    unused, count = code == UNUSED, np.maximum(code, 0)
+    if variant.trusting:
+        count = np.maximum(count, -2 - code)
+    rate = model if exposure is None else model * exposure
+    terms = variant.likelihood.terms(rate + RATE_SHIFT, count, code > UNUSED, *parameters)
+    derivative = np.where(
+        unused, 0, terms.by_rate if exposure is None else terms.by_rate * exposure
+    )
+    addends = dict(enumerate(terms.by_parameters, BY_PARAMETERS))
+    addends |= {VALUE: terms.value} if variant.valued else {}
+    addends = {position: np.where(unused, 0, lanes) for position, lanes in addends.items()}
+    if variant.less_rates:
+        return derivative - 1, addends | {RATE_SUM: model}
+    return derivative, addends
 
 
 @intrinsic
 def run_pass(
     typing: Any,
-    address: Any,
+    addresses: Any,
     rates: Any,
-    counts: Any,
-    exposure: Any,
+    offset: Any,
     first: Any,
     cells: Any,
     settings: Any,
     sums: Any,
 ) -> Any:
-    """Call the pass at `address` on `cells` rates, whose counts and exposures start at `first`."""
+    """Call a pass on `cells` rates from `offset`, whose counts and exposures start at `first`.
+
+    The `addresses` are those of the pass, the counts and the exposures.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def data(position: int) -> Any:
-            array = context.make_array(signature.args[position])
-            return array(context, builder, args[position]).data
-
-        shifted = [builder.gep(data(position), [args[4]]) for position in (2, 3)]
-        values = [data(1), *shifted, args[5], data(6), data(7)]
+        address, *stored = (builder.extract_value(args[0], k) for k in range(3))
+        block, *rest = (data(context, builder, signature.args[k], args[k]) for k in (1, 5, 6))
+        values = [builder.gep(block, [args[2]]), *stored, args[3], args[4], *rest]
         function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+        builder.call(builder.inttoptr(address, function.as_pointer()), values)
 
-    index = types.intp
-    return types.void(index, rates, counts, exposure, index, index, settings, sums), emit
+    return types.void(addresses, rates, *[types.intp] * 3, settings, sums), emit

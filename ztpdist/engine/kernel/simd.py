@@ -6,12 +6,13 @@ Offsets count elements from the start of a contiguous array, and nothing is boun
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 CONTRACT = ("contract",)
 """Lets LLVM fuse a multiply with an add, and nothing else."""
@@ -55,20 +56,20 @@ def lane_sum(builder: Any, vector: Any) -> Any:
     return builder.extract_element(fold(builder, vector, 1), ir.IntType(32)(0))
 
 
-def vector_pointer(builder: Any, data: Any, offset: Any, width: int) -> Any:
-    pointer = builder.gep(data, [offset], inbounds=True)
-    return builder.bitcast(pointer, ir.VectorType(data.type.pointee, width).as_pointer())
+def vector_pointer(builder: Any, start: Any, offset: Any, width: int) -> Any:
+    pointer = builder.gep(start, [offset], inbounds=True)
+    return builder.bitcast(pointer, ir.VectorType(start.type.pointee, width).as_pointer())
 
 
-def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+def data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
     return context.make_array(array_type)(context, builder, array).data
 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = _data(context, builder, array, args[0])
-        return builder.load(vector_pointer(builder, data, args[1], width.literal_value), align=4)
+        start = data(context, builder, array, args[0])
+        return builder.load(vector_pointer(builder, start, args[1], width.literal_value), align=4)
 
     return Vector(array.dtype, width.literal_value)(array, types.intp, width), emit
 
@@ -76,8 +77,8 @@ def load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = _data(context, builder, array, args[0])
-        builder.store(args[2], vector_pointer(builder, data, args[1], vector.width), align=4)
+        start = data(context, builder, array, args[0])
+        builder.store(args[2], vector_pointer(builder, start, args[1], vector.width), align=4)
 
     return types.void(array, types.intp, vector), emit
 
@@ -87,7 +88,7 @@ def broadcast(typing: Any, array: Any, offset: Any, width: Any) -> Any:
     """One element of an array, in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True)
+        pointer = builder.gep(data(context, builder, array, args[0]), [args[1]], inbounds=True)
         return splat(builder, builder.load(pointer), width.literal_value)
 
     return Vector(array.dtype, width.literal_value)(array, types.intp, width), emit
@@ -101,21 +102,105 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, array: Any, width: Any) -> Any:
+    """Of an array's type."""
+    vector = Vector(array.dtype, width.literal_value)
+    return vector(array, width), lambda context, *_: context.get_constant_null(vector)
+
+
 @intrinsic
-def eight_dots(typing: Any, left: Any, right: Any, left_at: Any, right_at: Any, first: Any) -> Any:
-    """Lane k is the dot product of the eight numbers at left_at[first + k] and right_at[...].
+def fetch(typing: Any, table: Any, offset: Any) -> Any:
+    """An element of an unsigned array, as an index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _fetch(builder, data(context, builder, table, args[0]), args[1])
+
+    return types.intp(table, types.intp), emit
+
+
+def _fetch(builder: Any, start: Any, offset: Any) -> Any:
+    return builder.zext(builder.load(builder.gep(start, [offset], inbounds=True)), offset.type)
+
+
+@intrinsic
+def aligned(typing: Any, array: Any) -> Any:
+    """The same memory from its first whole cache line, only for the functions here."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view, word = context.make_array(array)(context, builder, args[0]), ir.IntType(64)
+        address = builder.and_(builder.add(builder.ptrtoint(view.data, word), word(63)), word(-64))
+        view.data = builder.inttoptr(address, view.data.type)
+        context.nrt.incref(builder, array, args[0])
+        return view._getvalue()
+
+    return array(array), emit
+
+
+@intrinsic
+def add_products(typing: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Add the products of two wide vectors to a narrow one, a piece at a time."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = args[0]
+        for first in range(0, left.width, sums.width):
+            a, b = (pick(builder, v, v, range(first, first + sums.width)) for v in args[1:])
+            result = builder.fadd(result, builder.fmul(a, b, flags=CONTRACT), flags=CONTRACT)
+        return result
+
+    return sums(sums, left, right), emit
+
+
+@intrinsic
+def transpose(
+    typing: Any, source: Any, start: Any, stride: Any, target: Any, corner: Any, spacing: Any
+) -> Any:
+    """Copy an 8 x 8 square with rows `stride` apart to one with columns `spacing` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row(at: int, k: int) -> Any:
+            offset = builder.add(args[at + 1], builder.mul(args[at + 2], args[at + 2].type(k)))
+            return vector_pointer(
+                builder, data(context, builder, signature.args[at], args[at]), offset, 8
+            )
+
+        rows = [builder.load(row(0, k), align=4) for k in range(8)]
+        for span in (1, 2, 4):  # Swap the off-diagonal parts of ever larger squares.
+            low = [k + 8 - span if k & span else k for k in range(8)]
+            for k in (k for k in range(8) if not k & span):
+                pair = rows[k], rows[k + span]
+                rows[k] = pick(builder, pair[0], pair[1], low)
+                rows[k + span] = pick(builder, pair[0], pair[1], [lane + span for lane in low])
+        for k in range(8):
+            builder.store(rows[k], row(3, k), align=4)
+
+    index = types.intp
+    return types.void(source, index, index, target, index, index), emit
+
+
+@intrinsic
+def eight_dots(
+    typing: Any,
+    left: Any,
+    right: Any,
+    left_at: Any,
+    right_at: Any,
+    lefts: Any,
+    rights: Any,
+    first: Any,
+) -> Any:
+    """Lane k is the dot product of the eight numbers at lefts + left_at[first + k] and rights + ...
 
     Reducing eight products together takes a third of the shuffles of reducing them one by one.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = [_data(context, builder, *pair) for pair in zip(signature.args[:4], args)]  # noqa: B905
+        starts = [data(context, builder, *pair) for pair in zip(signature.args[:4], args)]  # noqa: B905
 
         def row(side: int, lane: int) -> Any:
-            position = builder.add(args[4], args[4].type(lane))
-            offset = builder.load(builder.gep(data[2 + side], [position], inbounds=True))
-            offset = builder.zext(offset, args[4].type)
-            return builder.load(vector_pointer(builder, data[side], offset, 8), align=4)
+            offset = _fetch(builder, starts[2 + side], builder.add(args[6], args[6].type(lane)))
+            start = builder.gep(starts[side], [args[4 + side]], inbounds=True)
+            return builder.load(vector_pointer(builder, start, offset, 8), align=4)
 
         sums = [builder.fmul(row(0, lane), row(1, lane)) for lane in range(8)]
         pairs = ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15])
@@ -127,22 +212,37 @@ def eight_dots(typing: Any, left: Any, right: Any, left_at: Any, right_at: Any, 
             ]
         return sums[0]
 
-    return Vector(left.dtype, 8)(left, right, left_at, right_at, types.intp), emit
+    return Vector(left.dtype, 8)(left, right, left_at, right_at, *[types.intp] * 3), emit
 
 
-def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=CONTRACT)
+@intrinsic(prefer_literal=True)
+def fill(typing: Any, number: Any, width: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return splat(builder, args[0], width.literal_value)
 
-        return left(left, right), emit
-
-    @overload(operation, inline="always")
-    def for_vectors(left, right):  # type: ignore[no-untyped-def]  # numba compares annotations
-        if isinstance(left, Vector) and left == right:
-            return lambda left, right: apply(left, right)
+    return Vector(number, width.literal_value)(number, width), emit
 
 
-_define(operator.add, "fadd")
-_define(operator.mul, "fmul")
+def greater(left: Any, right: Any) -> Any:
+    """Lane by lane, in compiled code."""
+
+
+def lesser(left: Any, right: Any) -> Any:
+    """Lane by lane, in compiled code."""
+
+
+def _define(operation: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    @type_callable(operation)
+    def typing(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) and left == right else None
+
+    lower_builtin(operation, Vector, Vector)(lambda context, builder, _, args: emit(builder, *args))
+
+
+_define(operator.add, partial(ir.IRBuilder.fadd, flags=CONTRACT))
+_define(operator.sub, partial(ir.IRBuilder.fsub, flags=CONTRACT))
+_define(operator.mul, partial(ir.IRBuilder.fmul, flags=CONTRACT))
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.lt, lambda to, a, b: to.uitofp(to.fcmp_ordered("<", a, b), a.type))  # 1 or 0
+_define(greater, lambda to, a, b: to.select(to.fcmp_ordered(">", a, b), a, b))
+_define(lesser, lambda to, a, b: to.select(to.fcmp_ordered("<", a, b), a, b))

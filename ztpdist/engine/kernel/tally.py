@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
-from ztpdist.engine.kernel.compiling import compiled
+from ztpdist.engine.kernel.compiling import array, compiled
 
 
 def _tally(index: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    listed = unknown = positive = total = 0.0
     for cell in range(len(index)):
         at, value = np.uint32(index[cell]), values[cell]
-        sums[at, 0] += 1
-        sums[at, 1] += value != value
-        sums[at, 2] += value > 0
-        sums[at, 3] += value if value > 0 else 0
+        listed, unknown = listed + 1, unknown + (value != value)
+        positive, total = positive + (value > 0), total + (value if value > 0 else 0)
+        if (
+            cell + 1 == len(index) or index[cell + 1] != at
+        ):  # A run of one index stays in registers.
+            sums[at, 0] += listed
+            sums[at, 1] += unknown
+            sums[at, 2] += positive
+            sums[at, 3] += total
+            listed = unknown = positive = total = 0.0
 
 
-_TYPES = (
-    numba.types.Array(numba.int32, 1, "A", readonly=True),
-    numba.types.Array(numba.float64, 1, "A", readonly=True),
-    numba.float64[:, ::1],
-)
+_TYPES = (array(np.int32), array(float), array(float, 2, writable=True))
 
 
 def tally(index: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
     """For each slice: its listed, unknown and positive cells, and its total count."""
     sums = np.zeros((size, 4))
-    compiled(_tally, *_TYPES)(index.astype(np.int32, copy=False), values, sums)
+    compiled(_tally, *_TYPES)(
+        np.ascontiguousarray(index, np.int32), np.ascontiguousarray(values), sums
+    )
     return sums.T.copy()

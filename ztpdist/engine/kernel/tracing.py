@@ -81,7 +81,7 @@ class Lanes(NDArrayOperatorsMixin):
 
     def _integer(self, number: int) -> Any:
         element, count = ir.IntType(32 if self.single else 64), self.value.type.count
-        return ir.Constant(ir.VectorType(element, count), [number] * count)
+        return ir.Constant(ir.VectorType(element, count), [element(number)] * count)
 
     def _bits(self) -> Any:
         return self.builder.bitcast(self.value, self._integer(0).type)

@@ -100,6 +100,7 @@ class Search:
         self._stopping = Stopping(
             ftol=float(np.clip(0.005 / counts.nonzeros, 1e-7, 1e-5)),
             max_iterations=_SEARCH_ITERATIONS,
+            exact_value=False,
         )
 
     def run(self, rank: int | None, strength: float | None) -> Trial:
