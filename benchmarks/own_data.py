@@ -1,4 +1,4 @@
-"""Reading a large event log and count table beside pandas, and `ztpdist fit` on a vast sparse tensor."""
+"""Reading large tables beside pandas, and `ztpdist fit` on a vast sparse tensor."""
 
 import argparse
 import resource

@@ -76,6 +76,15 @@ def test_sums_are_left_out_in_any_language_and_layout(sums, width):
     assert read_counts(whole, "site", keep=list(sums)).total == whole.sum().sum()
 
 
+def test_the_margins_of_a_tiny_table(read):
+    text = "ort;2019;2020;Zusammen\nA;3;5;8\nB;4;8;12\nC;6;1;7\nZusammen;13;14;27\n"
+    assert read(text, "ort").to_numpy().tolist() == [[3, 5], [4, 8], [6, 1]]
+
+
+def test_a_busy_counter_is_no_population(read):
+    assert read("day,a,b,c\n2020-01-01,9000,4,1\n2020-01-02,8000,5,0\n", "day").total == 17010
+
+
 def test_a_sum_survives_suppressed_parts_and_a_slip():
     parts = table("abcd", [f"k{n}" for n in range(30)])
     whole = with_sums(parts, {"Land": (4, "abcd")}).astype(object)

@@ -49,7 +49,9 @@ def compact(
         column = frame[at]
         if at in binned:
             return dates.if_plain(column)
-        return column.astype("category") if isinstance(column.dtype, pd.ArrowDtype) else column
+        if not isinstance(column.dtype, pd.ArrowDtype):
+            return column
+        return pd.Series(pd.Categorical.from_codes(*column.array.factorize()), column.index)
 
     with ThreadPoolExecutor() as pool:  # Arrow releases the interpreter's lock.
         encoded = dict(zip(positions, pool.map(encode, positions), strict=True))
@@ -111,6 +113,8 @@ def lookalikes(labels: np.ndarray) -> tuple[str, str] | None:
 
 def holds_only_words(column: pd.Series, options: ReadOptions) -> bool:
     unknown = _UNKNOWN | set(map(_plain, options.missing))
+    if re.match(r"\d", _text(column.iloc[0])):
+        return False
     texts = [text for text in distinct(column)[1] if _plain(text) not in unknown]
     return bool(texts) and not any(re.match(r"[-−+.,<>≤≥]? ?\d", text) for text in texts)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ztpdist.checks import suggest
 from ztpdist.data.files import columns
 
-_REMARK = re.compile(r"(?i)(source|note|generated|exported)s?\b|[#*©†]|[^\d:]{2,30}(: |\uff1a)")
+_REMARK = re.compile(r"(?i)(source|note|generated|exported)s?\b|[#*©†`]|[^\d:]{2,30}(: |\uff1a)")
 _FOOTER_WITHIN = 30
 
 

@@ -69,7 +69,7 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
     frame, left_out = rows.data_rows(frame, header, at_modes, at_counts, notes)
     if options.is_wide:
         words = [at for at in at_counts if columns.holds_only_words(frame[at], options)]
-        at_counts = wide.by_header(frame, header, at_counts, options, notes)
+        at_counts = wide.by_header(frame, header, at_counts, words, options, notes)
         summed = sorted({*words, *ignored, *where} & set(frame.columns) - {*at_counts, *at_modes})
 
     def numbers(at: int) -> np.ndarray:
@@ -78,7 +78,7 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
     values = np.array([numbers(at) for at in at_counts]).reshape(-1, len(frame)).T
     before = len(frame)
     if at_counts:
-        sizes = values.clip(0, 2**53)
+        sizes = values.clip(0, 2**53) if ((values < 0) | (values > 2**53)).any() else values
         out = totals.total_rows(frame, header, at_modes, summed, sizes, options, notes)
         frame, values = (frame[~out], values[~out]) if out.any() else (frame, values)
     while True:  # Again without the rows of stray dates, whose other labels may be theirs alone.

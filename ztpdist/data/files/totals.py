@@ -6,7 +6,9 @@ A sum is believed if chance would seldom give it, or if its name says so too.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ TOTAL = re.compile(
 _HINT = re.compile(rf"(?i){TOTAL.pattern}(?!\w)|\b(all|alle|both|tous|todos|ensemble|suma|world)\b")
 # How surprising a sum must be, as the log of the odds against chance.
 _SURE, _NAMED, _DOUBTFUL = np.log(1000), np.log(5), np.log(100)
+_MARGIN = np.log(20)
 _GRID, _MOST_SOLVED = 500_000, 400
 
 
@@ -35,36 +38,44 @@ def total_rows(
 ) -> np.ndarray:
     """True for the rows that sum others, along a mode or along a column that is summed over."""
     coded = {at: columns.distinct(frame[at]) for at in at_modes if frame[at].dtype.kind != "M"}
-    keys, cell = {}, np.zeros(len(frame), np.uint64)
-    for at in set(at_modes):  # A sum of random numbers names a cell, and less one of them a fibre.
+    draws = {}  # A random number for each label. Their sum names a cell, and without one a fibre.
+    for at in set(at_modes):
         if at in coded:
-            draws = np.random.default_rng(at).integers(2**64, size=len(coded[at][1]), dtype="u8")
-            keys[at] = draws[coded[at][0]]
-        cell += keys[at] if at in coded else pd.util.hash_array(frame[at].array.asi8)
+            numbers = np.random.default_rng(at).integers(2**64, size=len(coded[at][1]), dtype="u8")
+            draws[at] = numbers, coded[at][0]
+        else:
+            draws[at] = pd.util.hash_array(frame[at].array.asi8), np.arange(len(frame))
+
+    def context(without: int, rows: Any = slice(None), kind: str = "u8") -> np.ndarray:
+        keys = np.zeros(len(out[rows]), kind)
+        for numbers, codes in (draws[at] for at in draws if at != without):
+            keys += numbers.astype(kind, copy=False)[codes[rows]]
+        return keys
+
     for at in at_others:
         if (
             frame[at].dtype.kind != "M"
             and frame[at].iloc[:: len(frame) // 5000 + 1].nunique() < 1000
         ):
             coded[at] = columns.distinct(frame[at])
-    out, sizes = np.zeros(len(frame), bool), np.nansum(values, axis=1)
+    out = np.zeros(len(frame), bool)
     for at, (codes, texts) in coded.items():
         if options.keeps(header[at]):
             continue
-        context = cell - keys[at] if at in keys else cell
-        grid, listed, order = _grid(codes, len(texts), context, values, out)
+        grid, listed, order = _grid(codes, len(texts), partial(context, at), values, out)
         names = [texts[code] for code in order]
         found = order[sums(grid, names, options, notes, listed)].tolist()
         for code in (c for c, t in enumerate(texts) if TOTAL.fullmatch(t) and not options.keeps(t)):
             # It may hold more than is listed. But "total" is also a word that word counts have.
+            sizes = np.nansum(values, axis=1)
             own, rest = sizes[(codes == code) & ~out], sizes[(codes != code) & ~out]
             if len(own) and len(rest) and own.sum() >= rest.max() > 0 and own.mean() >= rest.mean():
                 found.append(code)
         if not found:
             continue
         rows = np.isin(codes, found) & ~out
-        if at not in keys:  # A total is all there is of a cell that lists no parts.
-            rows &= pd.Series(cell).isin(cell[~rows & ~out]).to_numpy()
+        if at not in draws:  # A total is all there is of a cell that lists no parts.
+            rows[rows] = pd.Index(context(at, rows)).isin(context(at, ~rows & ~out))
         if rows.any():
             shown = ", ".join(repr(texts[code]) for code in list(dict.fromkeys(found))[:10])
             notes.append(
@@ -96,7 +107,7 @@ def sums(
                 continue
             if surprise - rivals > _SURE or _HINT.search(name):
                 sure.add(at)
-            elif surprise - rivals > _DOUBTFUL:
+            elif surprise - max(rivals, 0) > _DOUBTFUL:
                 doubtful.add(name)
         if not sure:
             notes += [
@@ -111,17 +122,17 @@ def sums(
 
 
 def _grid(
-    codes: np.ndarray, size: int, context: np.ndarray, values: np.ndarray, out: np.ndarray
+    codes: np.ndarray, size: int, context: Callable, values: np.ndarray, out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Labels by a sample of the contexts: the counts, which have a row, and the labels' codes."""
     values = values[:, :: values.shape[1] // 200 + 1]
     most = int(np.clip(_GRID // (size * values.shape[1]), 4, 1000))
-    picked = pd.unique(context[:: len(context) // 20_000 + 1])
+    picked = pd.unique(context(slice(None, None, len(codes) // 20_000 + 1)))
     picked = picked[:: len(picked) // most + 1]
     slots = np.zeros(2**16, bool)  # A quick sieve, ahead of the exact one.
     slots[picked.astype(np.uint16)] = True
-    rows = np.flatnonzero(slots[context.astype(np.uint16)] & ~out)
-    place = pd.Index(picked).get_indexer(context[rows])
+    rows = np.flatnonzero(slots[context(kind="u2")] & ~out)
+    place = pd.Index(picked).get_indexer(context(rows))
     rows, place = rows[place >= 0], place[place >= 0]
     label, order = pd.factorize(codes[rows])
     grid = np.zeros((len(order), len(picked), values.shape[1]))
@@ -143,7 +154,8 @@ def _candidates(grid: np.ndarray, listed: np.ndarray | None) -> Iterator[tuple[i
     at = int(known.sum(axis=1).argmax())
     own = grid[at] if listed is None else np.where(listed[at], grid[at], np.nan)
     if (surprise := _surprise(own, facts.sum(axis=1) - facts[:, at])) > _NAMED:
-        yield at, float(surprise), 0.0
+        # Few ordinary labels are as large as three others together, and stand where a margin does.
+        yield at, float(surprise), -_MARGIN * (size > 3 and at in (0, size - 1))
     # Rows in exact proportion are made up, and some of them always add up.
     made_up = np.inf if np.allclose(whole * weights.sum(), np.outer(weights, whole.sum(0))) else 0
 

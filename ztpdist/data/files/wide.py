@@ -13,7 +13,7 @@ from ztpdist.data.files.options import ReadOptions, split_unit
 
 NOT_COUNTS = re.compile(
     r"(?i)(.*[ _.])?(year|month|week|day|date|hour|id|index|code|fips|zip|population|lat|lon)"
-    r"|latitude|longitude|unnamed: \d+"
+    r"|latitude|longitude"
 )
 
 
@@ -21,6 +21,7 @@ def by_header(
     frame: pd.DataFrame,
     header: list[str],
     at_counts: list[int],
+    words: list[int],
     options: ReadOptions,
     notes: list[str],
 ) -> list[int]:
@@ -33,10 +34,10 @@ def by_header(
         name = header[at]
         if options.keeps(name) and name:
             kept.append(at)
-        elif not name:
+        elif re.fullmatch(r"(Unnamed: \d+)?", name):
             if any(columns.distinct(frame[at])[1]):
                 notes.append(f"Column {at + 1} has no header, and was left out.")
-        elif columns.holds_only_words(frame[at], options) and at not in dated:
+        elif at in words and at not in dated:
             notes.append(
                 f"The column {name!r} holds no number, and was left out. "
                 "If it labels the cells, add it to --modes, with --wide."
@@ -73,7 +74,9 @@ def by_values(
     keep = np.ones(len(names), bool)
     for index, labels in (mode for mode in modes if mode[1].dtype.kind == "M"):
         for part in (p for p in dates.calendar(labels) if p.dtype.kind != "M"):
-            if part.min() > 1000 or (len(index) > 7 and np.ptp(part)):  # Or it may be chance.
+            if part.min() > 1000 or (
+                np.ptp(part) and (len(index) > 7 or not keep.all())
+            ):  # Or it may be chance.
                 for at in np.flatnonzero(free & keep & (values[0] == part[index[0]])):
                     if (values[:, at] == part[index]).all():
                         keep[at] = False
@@ -83,13 +86,14 @@ def by_values(
     ]:
         keep[at] = False
         notes.append(_left_out(names[at], "is the sum of others"))
-    if not keep.any():
+    if np.isnan(values[:, keep]).all():
         raise ValueError("a single mode means a wide table, but no other column holds counts.")
 
     low, high = np.fmin.reduce(values), np.nan_to_num(np.fmax.reduce(values))
     shapes = [re.sub(r"\d+", "0", name) for name in names]
     usual, alike = Counter(np.array(shapes)[keep]).most_common(1)[0]
     numbered = shapes.index(usual) if "0" in usual and alike > max(2, keep.sum() / 2) else 0
+    places = any(labels.dtype.kind != "M" for _, labels in modes[:1])
     for at in np.flatnonzero(keep & free):
         if NOT_COUNTS.fullmatch(names[at]):
             raise _unlike(names[at], "is named like a label")
@@ -97,7 +101,7 @@ def by_values(
             raise _unlike(names[at], "stands among the labels")
         if at < numbered and "0" not in shapes[at]:
             raise _unlike(names[at], "is not numbered as the others are")
-        if low[at] >= 1000:  # As ids and populations are, which mostly come first.
+        if places and low[at] >= 1000:  # As their ids and populations are, which mostly come first.
             large = keep & (low >= 1000)
             small = keep & (high * (20 if large[:at][keep[:at]].all() else 100) < low[at])
             if (small | large)[keep].all() and (small & (high > 0)).sum() >= max(2, large.sum()):

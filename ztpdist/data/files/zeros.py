@@ -43,7 +43,7 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     counts, notes = listed(table), list(table.notes)
     if not table.at_counts:
         _check_is_a_log(counts, table, sheet, options, notes)
-    elif spoiled := np.nansum(table.values) - counts.total:
+    elif spoiled := np.isnan(counts.values).any() and np.nansum(table.values) - counts.total:
         notes.append(
             f"Counts totalling {spoiled:,.0f} share a cell with an "
             "empty count, which makes that cell unknown."
@@ -167,7 +167,12 @@ def _check_is_a_log(
 def _could_be_counts(values: np.ndarray, name: str, modes: list[np.ndarray]) -> bool:
     """Mostly whole numbers, which neither number the rows nor follow from one mode."""
     whole = (values >= 0) & (values == np.floor(values))
-    if not name or NOT_COUNTS.fullmatch(name) or whole.sum() <= 0.7 * (~np.isnan(values)).sum():
+    if (
+        not name
+        or NOT_COUNTS.fullmatch(name)
+        or name.startswith("Unnamed: ")
+        or whole.sum() <= 0.7 * (~np.isnan(values)).sum()
+    ):
         return False
     if _COUNT_NAME.fullmatch(name):
         return True
