@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from ztpdist.data.files import columns, dates
 from ztpdist.data.files.options import ReadOptions
@@ -178,13 +179,16 @@ def _candidates(grid: np.ndarray, listed: np.ndarray | None) -> Iterator[tuple[i
     order = np.argsort(weights, kind="stable")[np.count_nonzero(weights == 0) :]
     if 2 < len(order) <= min(whole.shape[1], _MOST_SOLVED):
         system = whole[order, :: max(1, whole.shape[1] // (2 * size + 100))].T
-        free = abs(np.diag(np.linalg.qr(system, mode="r"))) > 1e-9 * np.linalg.norm(system, axis=0)
-        if free.any() and not free.all():
+        with threadpool_limits(1):  # Idle threads would spin for longer than this takes.
+            rest = abs(np.diag(np.linalg.qr(system, mode="r")))
+            free = rest > 1e-9 * np.linalg.norm(system, axis=0)
+            if free.all() or not free.any():
+                return
             parts = np.linalg.lstsq(system[:, free], system[:, ~free])[0].T > 0.5
-            surprises = _surprise(grid[order[~free]], parts @ facts[:, order[free]])
-            for at, surprise in zip(order[~free], surprises, strict=True):
-                if surprise > _NAMED:
-                    yield int(at), float(surprise), size * np.log(2) + made_up
+        surprises = _surprise(grid[order[~free]], parts @ facts[:, order[free]])
+        for at, surprise in zip(order[~free], surprises, strict=True):
+            if surprise > _NAMED:
+                yield int(at), float(surprise), size * np.log(2) + made_up
 
 
 def _surprise(total: np.ndarray, parts: np.ndarray) -> np.ndarray:
