@@ -8,6 +8,7 @@ import psutil
 import pytest
 import xarray as xr
 from conftest import StudyFolder, wait_until
+from strangers import assert_closed_to_strangers
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("ZTPDIST_TEST_SLURM"),
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 STUDY = {
-    "replicates": 60,
+    "replicates": 200,
     "methods": "ztp",
     "experiments": {"a": {"size": 30, "rank": 3, "fraction": [0.3, 0.9]}},
 }
@@ -25,6 +26,11 @@ SLURM = {"kind": "slurm", "queue": "debug", "jobs": 2, "memory": "2GB", "host": 
 def queued(form="%i"):
     listing = ["squeue", "-h", "-t", "PD,R", "-o", form]
     return subprocess.check_output(listing, text=True).split()
+
+
+def processes_of(job):
+    tasks = subprocess.check_output(["scontrol", "listpids", job], text=True)
+    return [psutil.Process(int(pid)) for pid in re.findall(r"^\s*(\d+)", tasks, re.M)]
 
 
 @pytest.fixture
@@ -42,18 +48,25 @@ def expected(tmp_path_factory):
 
 
 def test_cancelled_jobs_are_replaced(study, expected):
+    for stray in ("numpy.py", "random.py"):
+        (study.folder / stray).write_text("raise SystemExit('a stray module was imported')")
     run = study.write(**STUDY, cluster=SLURM | {"jobs": 1, "cores": 2}).start()
     wait_until(study.saved)
     (job,) = queued()
     script = subprocess.check_output(["scontrol", "write", "batch_script", job, "-"], text=True)
     assert "tls://127.0.0.1" in script
+    assert_closed_to_strangers([*psutil.Process(run.pid).children(True), *processes_of(job)], 5)
+    assert {key.stat().st_mode & 0o777 for key in study.output.glob(".ztpdist/secrets/*")} == {
+        0o600
+    }
     subprocess.run(["scancel", job], check=True)
-    assert study.saved() < 120
+    assert study.saved() < 400
     assert run.wait(200) == 0, run.text()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
     assert len(list(study.output.glob("logs/slurm/*.log"))) == 2
     assert not queued()
     assert not (study.folder / "x").exists()
+    assert not (study.output / ".ztpdist/secrets").exists()
 
 
 def test_expired_jobs_are_replaced(study, expected):
@@ -61,10 +74,9 @@ def test_expired_jobs_are_replaced(study, expected):
     wait_until(study.saved)
     (job,) = queued()
     # SLURM counts in minutes. Holding the worker still makes the study outlast its job.
-    tasks = subprocess.check_output(["scontrol", "listpids", job], text=True)
-    for pid in re.findall(r"^\s*(\d+)", tasks, re.M):
-        if "--multiprocessing-fork" in psutil.Process(int(pid)).cmdline():
-            psutil.Process(int(pid)).suspend()
+    for process in processes_of(job):
+        if "--multiprocessing-fork" in process.cmdline():
+            process.suspend()
     subprocess.run(["scontrol", "update", f"JobId={job}", "TimeLimit=1"], check=True)
     assert run.wait(280) == 0, run.text()
     assert "TIME LIMIT" in (study.output / f"logs/slurm/{job}.log").read_text()

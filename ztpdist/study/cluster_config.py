@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -50,6 +51,13 @@ class ClusterConfig(Section):
             raise ValueError(f"{stray[0]} does not apply to a cluster of kind {self.kind}.")
         if self.kind == "address" and self.address is None:
             raise ValueError("A cluster of kind address needs the scheduler's address.")
+        if not self.tls:
+            raise ValueError(
+                "tls cannot be turned off: without it, anyone who reaches the cluster could run "
+                "code as you. Remove the key."
+            )
+        if self.dashboard and not find_spec("bokeh"):
+            raise ValueError("The dashboard needs bokeh: pip install bokeh")
         if self.host and self.interface:
             raise ValueError("Give host or interface, not both.")
         return self

@@ -5,20 +5,22 @@ from __future__ import annotations
 import logging
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import dask
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster
+from distributed import Client, Nanny, Security, SpecCluster
 
 from ztpdist.study.cluster_config import ClusterConfig
 from ztpdist.study.output import Output
+from ztpdist.study.secrets_folder import secrets_folder, write_secret
+from ztpdist.study.servers import PrivateScheduler, PrivateWorker
 from ztpdist.study.slurm import SlurmJobs
-
-LOOPBACK = "127.0.0.1:0"
 
 _DASK_SETTINGS = {
     # The dispatcher retries lost work itself, in a way that finds the cell to blame.
@@ -72,22 +74,20 @@ def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Worke
     os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
-        scheduler = {
-            "dashboard": config.dashboard is not None,
-            "dashboard_address": config.dashboard or LOOPBACK,
-        }
         jobs, wait_minutes = None, config.wait_minutes
         try:
-            if config.kind == "slurm":
-                jobs = stack.enter_context(
-                    SlurmJobs(config, output, scheduler, _worker_environment())
-                )
-                target: Any = jobs.cluster
-            elif config.kind == "local":
-                target = stack.enter_context(_local_cluster(config, cores, scheduler))
-                wait_minutes = _LOCAL_WAIT_MINUTES
+            if config.kind == "address":
+                target: Any = config.address
             else:
-                target = config.address
+                secrets = stack.enter_context(secrets_folder(output))
+                if config.kind == "slurm":
+                    jobs = SlurmJobs(config, output, secrets, _worker_environment())
+                    target = stack.enter_context(jobs).cluster
+                else:
+                    target = stack.enter_context(_local_cluster(config, cores, secrets))
+                    wait_minutes = _LOCAL_WAIT_MINUTES
+                if config.dashboard:
+                    _show_dashboard(target.scheduler, secrets)
             client = stack.enter_context(Client(target, set_as_default=False, timeout=15))
         except (OSError, RuntimeError, TypeError) as error:
             raise ConnectionError(f"cluster: {error}") from None
@@ -95,18 +95,36 @@ def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Worke
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Closing is noisy.
 
 
-def _local_cluster(config: ClusterConfig, cores: int, scheduler: dict[str, Any]) -> Any:
+def _local_cluster(config: ClusterConfig, cores: int, secrets: Path) -> SpecCluster:
     from distributed.system import MEMORY_LIMIT
 
-    return LocalCluster(
-        n_workers=cores,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=scheduler["dashboard_address"],
-        scheduler_kwargs={"dashboard": scheduler["dashboard"]},
-        memory_limit=parse_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
+    # Every account on this machine can reach loopback, so that alone protects nothing.
+    security = Security.temporary()
+    listening = {"host": "127.0.0.1", "protocol": "tls", "security": security}
+    scheduler = listening | {"port": 0, "dashboard_address": config.dashboard}
+    worker = listening | {
+        "worker_class": PrivateWorker,
+        "nthreads": 1,
+        "memory_limit": parse_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
+        # Workers import from this folder. Dask's default lies in one that any account can make.
+        "local_directory": str(secrets),
+        "silence_logs": logging.CRITICAL,
+    }
+    return SpecCluster(
+        scheduler={"cls": PrivateScheduler, "options": scheduler},
+        workers={number: {"cls": Nanny, "options": worker} for number in range(cores)},
+        security=security,
         silence_logs=logging.CRITICAL,
     )
+
+
+def _show_dashboard(scheduler: PrivateScheduler, secrets: Path) -> None:
+    """The URL is its password, so it is printed only to a terminal."""
+    logging.getLogger("tornado").setLevel(logging.CRITICAL)  # It logs the path of a failed request.
+    url = scheduler.dashboard_url
+    saved = write_secret(secrets / "dashboard", url + "\n")
+    where = f"at {url}" if sys.stderr.isatty() else f"at the address in {saved}"
+    print(f"The dashboard is {where}", file=sys.stderr)
 
 
 def _worker_environment() -> dict[str, str]:

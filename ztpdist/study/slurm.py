@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from ztpdist.model.samplings import seed_for
@@ -49,11 +50,11 @@ class SlurmJobs:
         self,
         config: ClusterConfig,
         output: Output,
-        scheduler: dict[str, Any],
+        secrets: Path,
         environment: dict[str, str],
     ) -> None:
         self._config, self._output = config, output
-        self._scheduler, self._environment = scheduler, environment
+        self._secrets, self._environment = secrets, environment
         self._logs = (output.logs / "slurm").absolute()
         self._jobs: set[str] = set()
         self._replaced = self._replaced_in_vain = self._refusals = 0
@@ -63,12 +64,14 @@ class SlurmJobs:
     def __enter__(self) -> SlurmJobs:
         from dask_jobqueue import SLURMCluster
 
-        config, keys = self._config, (self._output.state / "slurm").absolute()
-        keys.mkdir(mode=0o700, exist_ok=True)
+        from ztpdist.study.servers import PrivateScheduler
+
+        config, keys = self._config, self._secrets
+        (self._output.state / "slurm").mkdir(exist_ok=True)
         self._logs.mkdir(parents=True, exist_ok=True)
         # Several workers share a script, so SLURM's job id is what tells them apart.
         arguments = ["--name", '"$SLURM_JOB_ID"', "--no-dashboard"]
-        arguments += ["--dashboard-address", "127.0.0.1:0"]
+        arguments += ["--worker-class", "ztpdist.study.servers.PrivateWorker"]
         if config.host in ("127.0.0.1", "localhost"):
             arguments += ["--host", "127.0.0.1"]
         exports = [f"export {name}={shlex.quote(v)}" for name, v in self._environment.items()]
@@ -77,9 +80,11 @@ class SlurmJobs:
             job_script_prologue=[*config.prologue, *exports],
             worker_extra_args=arguments,
             interface=config.interface,
-            security=config.tls or None,
+            security=True,
+            scheduler_cls=PrivateScheduler,
             shared_temp_directory=str(keys),
-            scheduler_options=self._scheduler | ({"host": config.host} if config.host else {}),
+            scheduler_options={"dashboard_address": config.dashboard}
+            | ({"host": config.host} if config.host else {}),
             silence_logs=logging.CRITICAL,
         )
         self._script = self.cluster.job_script().replace(str(keys), shlex.quote(str(keys)))
@@ -154,7 +159,7 @@ def _job_options(config: ClusterConfig) -> dict[str, Any]:
         "memory": config.memory or f"{2 * config.cores}GiB",
         "walltime": config.walltime,
         "job_extra_directives": [d.removeprefix("#SBATCH").strip() for d in config.directives],
-        "python": shlex.quote(sys.executable),
+        "python": shlex.join([sys.executable, "-P"]),
     }
 
 
