@@ -29,7 +29,7 @@ def test_numbers_and_times_mean_what_they_say(tmp_path, encoding):
     text = GOOD + "cluster: {kind: slurm, walltime: 1:30:00}\nmethods: ZTP\n"
     study = load(tmp_path, text.replace("\n", "\r\n"), encoding)
     assert study.sweeps[0].axes["beta"] == (0.001, 1)
-    assert study.sweeps[0].axes["method"] == ("ztp",)
+    assert study.sweeps[0].axes["estimator"] == ("ztp",)
     assert study.config.cluster.walltime == "1:30:00"
 
 
@@ -80,6 +80,14 @@ def test_a_data_file_is_read_as_on_the_command_line(here):
         (GOOD + "replicates: 100000000", "above the limit"),
         (GOOD + "cluster: {queue: debug}", "queue does not apply"),
         (GOOD + 'cluster: {kind: slurm, queue: "a\\nrm x"}', "one plain word"),
+        (GOOD + "methods: {use: zip, prio: 1}", "no option 'prio'. Did you mean 'prior'"),
+        (GOOD + "methods: {use: zip, prior: [1, -1]}", r"zip\(prior=-1\): prior must be"),
+        (GOOD + "methods: [{name: x, use: zip}, {name: x, use: nb}]", "Two entries are called 'x'"),
+        (GOOD + "methods: [my_lab: smooth]", "module:function, with no space"),
+        (GOOD + "metrics: {name: status, use: bias}", "cannot be called 'status'"),
+        (GOOD.replace("9,", "9, sampling: {use: runs, length: 0},"), "length of runs"),
+        (GOOD.replace("9,", "9, sampling: {use: runs, lenght: 3},"), "Did you mean 'length'"),
+        (GOOD + "draws: 0", "draws: It must be greater"),
         ("seed: 1", "experiments is missing"),
         ("", "expected keys"),
     ],

@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -23,6 +25,21 @@ SHAPED = {
     "fraction": 0.8,
     "methods": "ztp",
 }
+USERS_SNAKEFILE = """
+from ztpdist.study.pipeline import SNAKEFILE
+
+module sweep:
+    snakefile: SNAKEFILE
+    config: {"study": "study.yaml"}
+
+use rule * from sweep as sweep_*
+
+rule lines:
+    default_target: True
+    input: rules.sweep_all.input, table="results/small.csv"
+    output: "lines.txt"
+    shell: "wc -l < {input.table} > {output}"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +57,16 @@ def finished(tmp_path_factory):
 def test_datasets_have_the_promised_form(finished):
     with warnings.catch_warnings(action="error"):
         small, shaped = finished.results("small"), finished.results("shaped")
-    assert small.relative_error.dims == ("method", "size", "beta", "alpha", "fraction", "replicate")
+    assert small.relative_error.dims == (
+        "estimator",
+        "size",
+        "beta",
+        "alpha",
+        "fraction",
+        "replicate",
+    )
     assert set(shaped.relative_error.dims) == {
-        "method",
+        "estimator",
         "shape",
         "fit_rank",
         "beta",
@@ -66,7 +90,7 @@ def test_a_cell_is_the_fit_that_a_user_would_make(finished):
         (problem.counts > 0).sum(),
     ]
     own = ztpdist.fit(problem.counts, 2, "oracle", mask=problem.mask, reference=problem.factors)
-    assert cells.true_objective.sel({"method": "oracle"}).item() == pytest.approx(
+    assert cells.true_objective.sel(estimator="oracle").item() == pytest.approx(
         own.reference_objective
     )
     (path,) = finished.output.glob("tensors/uniform-14x14x14-r2-b1-*")
@@ -76,7 +100,7 @@ def test_a_cell_is_the_fit_that_a_user_would_make(finished):
 
 def test_reports(finished):
     page = (finished.output / "report.html").read_text()
-    assert page.count("data:image/png") == 3
+    assert page.count("data:image/png") == 5
     assert not re.search(r"""(src|href)="(?!data:|#)""", page)
     assert (finished.output / "figures/small.pdf").read_bytes().startswith(b"%PDF")
     finished.run("--report", "snakemake.html", cores=None)
@@ -84,49 +108,40 @@ def test_reports(finished):
     assert "Nothing to be done" in finished.run()
 
 
-def test_extending_fits_only_new_cells_and_any_worker_count_agrees(finished, study, monkeypatch):
-    shutil.copytree(finished.output, study.output)
-    wider = SMALL | {"fraction": [0.7, 1, 0.4]}
-    study.write(replicates=3, experiments={"small": wider})
-    assert "54 cells: 24 done, 0 failed, 30 pending" in study.run("--dry-run")
-    study.run()
-    old, new = finished.results("small"), study.results("small")
+def test_extending_fits_only_new_cells_and_any_order_of_work_agrees(finished, here):
+    shutil.copytree(finished.output, here.output)
+    here.write(replicates=3, experiments={"small": SMALL | {"fraction": [0.7, 1, 0.4]}})
+    assert "54 cells: 24 done, 0 failed, 30 pending" in here.run("--dry-run")
+    here.fit()
+    assert len(here.fitted) == 30
+    old, new = finished.results("small"), here.results("small")
     xr.testing.assert_equal(old, new.sel(fraction=old.fraction, replicate=old.replicate))
 
-    monkeypatch.chdir(study.folder)
-    alone = ztpdist.run_study(
-        {"output": "one", "replicates": 3, "experiments": {"x": wider}}, cores=1
+    shutil.rmtree(here.output)  # One method alone shares its counts with no other.
+    here.write(replicates=2, methods="ztp", experiments={"small": SMALL}).fit()
+    xr.testing.assert_equal(
+        *(d.relative_error.sel(estimator="ztp") for d in (old, here.results("small")))
     )
-    xr.testing.assert_equal(alone["x"].drop_vars("seconds"), new.drop_vars("seconds"))
 
 
-def test_a_cell_that_raises_is_reported_and_tried_again(study):
-    study.write(
-        replicates=1,
-        methods="ztp",
-        experiments={"a": {"size": 8, "rank": 1, "fraction": [1e-9, 1]}},
-    )
-    for _ in range(2):
-        log = study.run(ok=False)
-        assert "1 done, 1 failed" in log
-        assert "no usable cell" in log
-        assert "/1 cells" in log or "/2 cells" in log
-    assert study.results("a").status.values.ravel().tolist() == ["failed", "converged"]
-    assert "1 failed</span>" in (study.output / "report.html").read_text()
-    assert "1 failed" in study.cli("status", "study.yaml").stdout
-
-
-def test_damaged_records_and_results_are_made_again(finished, study):
+def test_a_module_repairs_damaged_records_and_results(finished, study):
     shutil.copytree(finished.output, study.output)
-    study.write(replicates=2, experiments={"small": SMALL, "shaped": SHAPED})
+    study.write(replicates=2, experiments={"small": SMALL})
     next((study.output / "small.zarr/relative_error").glob("0*")).unlink()
     database = study.output / "cells.sqlite"
     database.write_bytes(database.read_bytes()[:6000])
-    log = study.run()
-    assert "cells.sqlite.damaged-1" in log
-    assert "32 done" in log
-    errors = (folder.results("small").relative_error for folder in (study, finished))
-    xr.testing.assert_equal(*errors)
+    (study.folder / "Snakefile").write_text(USERS_SNAKEFILE)
+
+    def snakemake():
+        command = [sys.executable, "-m", "snakemake", "--cores", "2"]
+        run = subprocess.run(command, cwd=study.folder, capture_output=True, text=True, timeout=300)
+        assert run.returncode == 0, run.stderr
+        return run.stderr
+
+    assert "cells.sqlite.damaged-1" in snakemake()
+    assert (study.folder / "lines.txt").read_text().strip() == "25"
+    xr.testing.assert_equal(*(f.results("small").relative_error for f in (study, finished)))
+    assert "Nothing to be done" in snakemake()
 
 
 def test_other_peoples_files_are_left_alone(finished, study):

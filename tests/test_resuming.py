@@ -12,6 +12,8 @@ import xarray as xr
 from conftest import StudyFolder, listening_hosts, wait_until
 from distributed import LocalCluster
 
+from ztpdist.study.progress import describe_status
+
 LONG = {
     "replicates": 40,
     "methods": ["oracle", "ztp"],
@@ -23,7 +25,7 @@ CELLS = 160
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     study = StudyFolder(tmp_path_factory.mktemp("whole")).write(**LONG)
-    study.run()
+    study.fit()
     return study.results("a").relative_error
 
 
@@ -106,25 +108,30 @@ def test_a_disk_that_takes_no_more_loses_nothing(study, expected):
 
 CRASH = """
 import os
-from ztpdist.study import measure
 
-def dask_setup(worker):
-    sound = measure._measure
-    measure._measure = lambda cell, *rest: os._exit(1) if cell[1] == 2 else sound(cell, *rest)
+def crash(counts, fatal=False):
+    return os._exit(1) if fatal else counts + 1
 """
 
 
-def test_only_the_cell_that_kills_its_worker_fails(study):
-    config = {
-        "replicates": 6,
-        "methods": "ztp",
-        "experiments": {"a": {"size": 8, "rank": 1, "fraction": 1}},
-    }
-    crashing = {"DASK_DISTRIBUTED__WORKER__PRELOAD": f"['{study.folder / 'crash.py'}']"}
-    (study.folder / "crash.py").write_text(CRASH)
-    assert "Its worker died" in study.write(**config).run(ok=False, env=os.environ | crashing)
-    assert (study.results("a").status == "failed").values.ravel().nonzero()[0].tolist() == [2]
-    assert "6 done" in study.run()
+def test_only_the_cells_that_raise_or_kill_their_worker_fail(here):
+    (here.folder / "lab.py").write_text(CRASH)
+    methods = ["ztp", {"name": "mine", "use": "lab:crash", "fatal": [False, True]}]
+    here.write(
+        replicates=1,
+        methods=methods,
+        experiments={
+            "a": {"size": 8, "rank": 1, "fraction": 1},
+            "b": {"size": 8, "rank": 1, "fraction": 1e-9, "methods": "ztp"},
+        },
+    )
+    log = here.run(ok=False)
+    assert "2 done, 2 failed" in log
+    assert "Its worker died" in log
+    assert "no usable cell" in log
+    assert (here.results("a").status == "failed").values.ravel().nonzero()[0].tolist() == [3]
+    assert "1 failed</span>" in (here.output / "report.html").read_text()
+    assert "2 failed" in describe_status(here.load())
 
 
 def test_a_running_scheduler_and_spread_cells_give_the_same_errors(study, expected):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,8 @@ from scipy import stats
 
 import ztpdist
 from ztpdist.model import samplings
-from ztpdist.model.samplings import Grid, Omega
+from ztpdist.model.generators import GENERATORS
+from ztpdist.model.samplings import SAMPLINGS, Grid, Uniform
 
 
 @given(
@@ -38,7 +41,7 @@ def test_counts_are_poisson_and_chunks_are_independent():
 
 def test_an_exact_sample_splits_between_chunks_hypergeometrically(monkeypatch):
     monkeypatch.setattr(samplings, "CHUNK_CELLS", 12)
-    firsts = [Omega(Grid((7, 4)), 0.25, "exact", seed).chunk_counts[0, 0] for seed in range(4000)]
+    firsts = [Uniform(Grid((7, 4)), 0.25, True, seed).chunk_counts[0, 0] for seed in range(4000)]
     law = stats.hypergeom(28, 12, 7)
     expected = np.append(law.pmf(range(6)), law.sf(5)) * 4000
     assert stats.chisquare(np.bincount(np.minimum(firsts, 6)), expected).pvalue > 1e-3
@@ -60,3 +63,33 @@ def test_harder_generators_are_far_from_rank_one(generator):
     values = np.linalg.svd(rates, compute_uv=False)
     assert rates.mean() == pytest.approx(1)
     assert values[1] > 0.15 * values[0]
+
+
+def test_a_draw_redraws_the_rates_too():
+    first, second = (ztpdist.simulate(size=9, draw=draw) for draw in (0, 1))
+    assert not np.isin(first.rates(), second.rates()).any()
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS)
+@pytest.mark.parametrize("fraction", [0.05, 0.7, 1])
+def test_every_sampling_keeps_each_time_with_the_same_chance(sampling, fraction):
+    mask = ztpdist.simulate((100, 100, 24), fraction=fraction, sampling=sampling).mask
+    limit = 4.5 * np.sqrt(fraction * (1 - fraction) / 10_000)
+    assert np.abs(mask.mean(axis=(0, 1)) - fraction).max() <= limit
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_every_generator_gives_rates_of_its_rank(generator):
+    rates = ztpdist.simulate((12, 9), rank=3, generator=generator).rates()
+    assert rates.min() >= 0
+    assert np.linalg.matrix_rank(rates) == 3
+
+
+def test_runs_have_their_length_and_fibres_are_lost_whole():
+    mask = ztpdist.simulate((3, 4000), fraction=0.6, sampling={"use": "runs", "length": 7}).mask
+    stretches = [[(kept, len([*run])) for kept, run in itertools.groupby(row)] for row in mask]
+    assert {length for row in stretches for kept, length in row[1:-1] if not kept} == {7}
+    assert mask.mean() == pytest.approx(0.6, abs=0.03)
+
+    mask = ztpdist.simulate((5, 6, 4), fraction=0.6, sampling={"use": "fibres", "mode": 1}).mask
+    assert sorted(mask.sum(axis=1).ravel()) == [0] * 8 + [6] * 12

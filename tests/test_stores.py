@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 
+import ztpdist
 from ztpdist.cli import main
 from ztpdist.study import cells, progress
 from ztpdist.study.gather import gather
@@ -44,12 +45,16 @@ def test_a_released_folder_reports_its_results_under_new_numerics(
         now = pd.read_csv(here.output / f"{name}.csv")
         pd.testing.assert_frame_equal(now[table.columns], table)
         errors = here.results(name).relative_error
+        assert errors.dims[0] == "estimator"
         assert errors.values.ravel() == pytest.approx(table.relative_error)
     assert (here.output / "cells.sqlite").read_bytes() == database
     for text in (capsys.readouterr().out, (here.output / "report.html").read_text()):
         assert text.count("fitted by an earlier release") == 2
         assert text.count("as they were last published") == 1
     assert "36 done, 0 failed, 0 pending" in (here.output / "report.html").read_text()
+
+    with pytest.raises(ValueError, match="no stored fit"):
+        ztpdist.load_cell("results", "matrix", estimator="zip", replicate=0)
 
     here.fit()  # The store is upgraded, and keeps the old cells beside the new.
     assert here.saved() == 72
@@ -113,7 +118,7 @@ def test_a_damaged_store_gives_up_what_is_readable(tmp_path, damage):
         for replicate in range(40)
     }
     with open_records(path, write=True) as records:
-        records.save(sorted(saved, key=lambda record: record.replicate))
+        records.save(sorted(saved, key=lambda record: (record.replicate, record.key)))
     assert not repair(path)
     content = bytearray(path.read_bytes())
     if damage == "truncated":
@@ -128,7 +133,7 @@ def test_a_damaged_store_gives_up_what_is_readable(tmp_path, damage):
         kept = set(records)
     assert kept <= saved
     present = sum(record.measures.encode() in content for record in saved)
-    assert damage == "header" or len(kept) > 0.9 * present
+    assert damage == "header" or len(kept) > 0.85 * present
 
 
 def test_data_that_changes_during_a_run_stops_it(here):

@@ -19,6 +19,7 @@ from ztpdist.study.pipeline import Order, check_start
 from ztpdist.study.processes import Process
 from ztpdist.study.progress import Progress
 from ztpdist.study.records import open_records
+from ztpdist.study.replay import write_replay
 from ztpdist.study.salvage import repair
 from ztpdist.study.stamp import Stamp
 
@@ -43,6 +44,7 @@ def generate(study: Study, order: Order, cores: int) -> None:
     _log.info(
         "Drew %d chunks for %d tensors.", ensure_tensors(output.tensors, new, cores), len(new)
     )
+    write_replay(study)
 
 
 def fit(study: Study, order: Order, cores: int) -> None:

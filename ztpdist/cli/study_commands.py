@@ -3,33 +3,56 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ztpdist.study.cells import Study
 
 EXAMPLES = """\
   ztpdist run study.yaml --cores 8
+  ztpdist run results/replay.yaml --output again
   ztpdist status study.yaml
+  ztpdist report results
+  ztpdist merge laptop/results cluster/results --out joined
 """
 
 
-def _run(args: argparse.Namespace) -> None:
+def _study(args: argparse.Namespace, may_be_folder: bool = True) -> Study:
     from ztpdist.study.cells import Study
+    from ztpdist.study.replay import stored_study
+
+    if may_be_folder and os.path.isdir(args.study):
+        return stored_study(args.study)
+    return Study.load(args.study, overrides={"output": args.output} if args.output else None)
+
+
+def _run(args: argparse.Namespace) -> None:
     from ztpdist.study.pipeline import run_pipeline
 
-    run_pipeline(Study.load(args.study), args.cores, args.dry_run)
+    run_pipeline(_study(args, may_be_folder=False), args.cores, args.dry_run)
 
 
 def _status(args: argparse.Namespace) -> None:
-    from ztpdist.study.cells import Study
     from ztpdist.study.progress import describe_status
 
-    print(describe_status(Study.load(args.study)))
+    print(describe_status(_study(args)))
 
 
 def _report(args: argparse.Namespace) -> None:
     from ztpdist.report.study.so_far import report_so_far
-    from ztpdist.study.cells import Study
 
-    print(*report_so_far(Study.load(args.study)), sep="\n")
+    print(*report_so_far(_study(args)), sep="\n")
+
+
+def _merge(args: argparse.Namespace) -> None:
+    from ztpdist.report.study.so_far import report_so_far
+    from ztpdist.study.merge import merge
+    from ztpdist.study.progress import Progress
+
+    study = merge(args.folders, args.out, args.tolerance)
+    print(f"{Progress.read(study).tally()}.", *report_so_far(study), sep="\n")
 
 
 def add(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -38,6 +61,18 @@ def add(command: Callable[..., argparse.ArgumentParser]) -> None:
     status = command(_status, "count a study's done, failed and pending cells")
     report = command(_report, "gather and report what a study has finished so far")
     for sub in (run, status, report):
-        sub.add_argument("study", metavar="STUDY.yaml")
+        about = "a study file" + ", or its output folder" * (sub is not run)
+        sub.add_argument("study", metavar="STUDY.yaml", help=about)
+        sub.add_argument("--output", metavar="DIR", help="in place of the file's output folder")
     run.add_argument("-c", "--cores", type=int, help="local workers (default: all cores)")
     run.add_argument("-n", "--dry-run", action="store_true", help="only estimate the cost")
+
+    merge = command(_merge, "join studies' output folders, and refuse cells that disagree")
+    merge.add_argument("folders", metavar="DIR", nargs="+")
+    merge.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    merge.add_argument(
+        "--tolerance",
+        type=float,
+        default=1e-9,
+        help="the relative difference allowed between a cell's scores (default: 1e-9)",
+    )

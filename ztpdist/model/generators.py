@@ -1,19 +1,65 @@
-"""Random rate tensors. A generator takes (rng, shape, rank, beta, alpha) and gives a CP model."""
+"""Random rate tensors."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ztpdist.checks import check_choice
-from ztpdist.model.cp import CPModel
+from ztpdist.model.cp import CPModel, DenseModel
+from ztpdist.model.returned import as_model
+from ztpdist.parts import Part
+from ztpdist.registry import Registry
 
 MAX_RATE = 1e9
 
 Shape = tuple[int, ...]
-Generator = Callable[[np.random.Generator, Shape, int, float, float], CPModel]
+Rng = np.random.Generator
+
+GENERATORS: Registry[Generator] = Registry("generator", __name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generator(Part):
+    """Its function returns dense rates or a list of factors.
+
+    Attributes:
+        boxed: Whether its factors lie in `factor_range`, as the tensor theorems assume.
+        in_blocks: Whether it cuts a matrix into `rank` equal blocks.
+        minimax: The name of the theorem whose hard instances it draws.
+    """
+
+    boxed: bool = False
+    in_blocks: bool = False
+    minimax: str = ""
+
+    kind, built_ins = "generator", GENERATORS
+    offered = ("shape", "rank", "beta", "alpha", "rng")
+
+    def check(self, shape: Shape, rank: int, beta: float, alpha: float) -> None:
+        if beta > alpha:
+            raise ValueError(f"beta ({beta:g}) is above alpha ({alpha:g}).")
+        if not (beta >= 0 and 0 < alpha <= MAX_RATE):
+            raise ValueError(f"beta and alpha must be from 0 to {MAX_RATE:g}, with alpha above 0.")
+        if self.in_blocks and (len(shape) != 2 or any(size % rank for size in shape)):
+            raise ValueError(
+                f"{self.title} needs a matrix whose sides are multiples of the rank, "
+                f"not shape {shape} with rank {rank}."
+            )
+
+    def draw(self, setting: Any, seed: int) -> CPModel | DenseModel:
+        result = self.call(setting, seed)
+        with self.reading_result():
+            rates = as_model(result, setting.shape)
+            if (rates.stack() if isinstance(rates, CPModel) else rates.rates).min() < 0:
+                raise ValueError("negative values.")
+            if self.version and not 0 < (greatest := rates.rate_range()[1]) <= MAX_RATE:
+                raise ValueError(
+                    f"rates up to {greatest:g}. The greatest must be from above 0 to {MAX_RATE:g}."
+                )
+        return rates
 
 
 def factor_range(order: int, rank: int, beta: float, alpha: float) -> tuple[float, float]:
@@ -21,61 +67,45 @@ def factor_range(order: int, rank: int, beta: float, alpha: float) -> tuple[floa
     return (beta / rank) ** (1 / order), (alpha / rank) ** (1 / order)
 
 
-def _uniform(
-    rng: np.random.Generator, shape: Shape, rank: int, beta: float, alpha: float
-) -> CPModel:
+@Generator.built_in(boxed=True)
+def uniform(rng: Rng, shape: Shape, rank: int, beta: float, alpha: float) -> CPModel:
     """López, Dunlavy and Lehoucq, section 2.1."""
     low, high = factor_range(len(shape), rank, beta, alpha)
     return CPModel.from_stack(rng.uniform(low, high, (sum(shape), rank)), shape)
 
 
-def _with_mean(draw: Callable[[np.random.Generator, tuple[int, int]], np.ndarray]) -> Generator:
-    """Factors from `draw`, scaled so that the mean rate is midway between beta and alpha."""
-
-    def generate(
-        rng: np.random.Generator, shape: Shape, rank: int, beta: float, alpha: float
-    ) -> CPModel:
-        stack = draw(rng, (sum(shape), rank))
-        for factor in CPModel.from_stack(stack, shape).factors:
-            factor[0, ~factor.any(axis=0)] = 1  # An empty column would lower the rank.
-        mean = CPModel.from_stack(stack, shape).weights().sum() / math.prod(shape)
-        return CPModel.from_stack(stack * ((beta + alpha) / 2 / mean) ** (1 / len(shape)), shape)
-
-    return generate
+@Generator.built_in()
+def gamma(rng: Rng, shape: Shape, rank: int, beta: float, alpha: float) -> CPModel:
+    return _with_mean(rng.gamma(0.5, size=(sum(shape), rank)), shape, (beta + alpha) / 2)
 
 
-def _block_diagonal(low_is_zero: bool) -> Generator:
+@Generator.built_in()
+def sparse(rng: Rng, shape: Shape, rank: int, beta: float, alpha: float) -> CPModel:
+    size = (sum(shape), rank)
+    return _with_mean(rng.gamma(2, size=size) * (rng.random(size) < 0.5), shape, (beta + alpha) / 2)
+
+
+@Generator.built_in()
+def lognormal(rng: Rng, shape: Shape, rank: int, beta: float, alpha: float) -> CPModel:
+    return _with_mean(rng.lognormal(size=(sum(shape), rank)), shape, (beta + alpha) / 2)
+
+
+@Generator.built_in(in_blocks=True, minimax="variance")
+def block_variance(rng: Rng, shape: Shape, rank: int, beta: float, alpha: float) -> CPModel:
     """McRae and Davenport, section II-B: within each block, every row takes one of two values."""
-
-    def generate(
-        rng: np.random.Generator, shape: Shape, rank: int, beta: float, alpha: float
-    ) -> CPModel:
-        rows, columns = (np.repeat(np.eye(rank), size // rank, axis=0) for size in shape)
-        levels = rng.choice([0 if low_is_zero else beta, alpha], (shape[0], 1))
-        levels[:: shape[0] // rank] = alpha  # Keeps the rank, and the greatest rate, as stated.
-        return CPModel((rows * levels, columns))
-
-    return generate
+    rows, columns = (np.repeat(np.eye(rank), size // rank, axis=0) for size in shape)
+    levels = rng.choice([beta, alpha], (shape[0], 1))
+    levels[:: shape[0] // rank] = alpha  # Keeps the rank, and the greatest rate, as stated.
+    return CPModel((rows * levels, columns))
 
 
-GENERATORS: dict[str, Generator] = {
-    "uniform": _uniform,
-    "gamma": _with_mean(lambda rng, size: rng.gamma(0.5, size=size)),
-    "sparse": _with_mean(lambda rng, size: rng.gamma(2, size=size) * (rng.random(size) < 0.5)),
-    "lognormal": _with_mean(lambda rng, size: rng.lognormal(size=size)),
-    "block_variance": _block_diagonal(low_is_zero=False),
-    "block_missing": _block_diagonal(low_is_zero=True),
-}
+@Generator.built_in(in_blocks=True, minimax="missing")
+def block_missing(rng: Rng, shape: Shape, rank: int, alpha: float) -> CPModel:
+    return block_variance(rng, shape, rank, 0, alpha)
 
 
-def check_generator(generator: str, shape: Shape, rank: int, beta: float, alpha: float) -> None:
-    check_choice("generator", generator, GENERATORS)
-    if beta > alpha:
-        raise ValueError(f"beta ({beta:g}) is above alpha ({alpha:g}).")
-    if not (beta >= 0 and 0 < alpha <= MAX_RATE):
-        raise ValueError(f"beta and alpha must be from 0 to {MAX_RATE:g}, with alpha above 0.")
-    if generator.startswith("block") and (len(shape) != 2 or any(size % rank for size in shape)):
-        raise ValueError(
-            f"The generator {generator} needs a matrix whose sides are multiples of the rank, "
-            f"not shape {shape} with rank {rank}."
-        )
+def _with_mean(stack: np.ndarray, shape: Shape, wanted: float) -> CPModel:
+    for factor in CPModel.from_stack(stack, shape).factors:
+        factor[0, ~factor.any(axis=0)] = 1  # An empty column would lower the rank.
+    mean = CPModel.from_stack(stack, shape).weights().sum() / math.prod(shape)
+    return CPModel.from_stack(stack * (wanted / mean) ** (1 / len(shape)), shape)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ztpdist.checks import MAX_RANK, check_whole, require_memory
-from ztpdist.data.chunked import ChunkedCounts, Region, regions
+from ztpdist.checks import MAX_RANK, check_whole
+from ztpdist.data.chunked import ChunkedCounts, Region
 from ztpdist.data.counts import Counts, check_shape
 from ztpdist.data.inputs import from_dense
-from ztpdist.model.cp import CPModel, relative_error
-from ztpdist.model.generators import GENERATORS, check_generator
-from ztpdist.model.samplings import Grid, Omega, check_sampling, draw_counts, seed_for
+from ztpdist.model.cp import CPModel, DenseModel, relative_error
+from ztpdist.model.generators import Generator
+from ztpdist.model.samplings import Grid, Omega, Sampling, check_fraction, seed_for
+from ztpdist.parts import Library
 
 MAX_CELLS = 10**12
 
@@ -24,8 +26,23 @@ DRAWING = 1
 """Raise this, and a study's NUMERICS, with any change to the tensors that a setting draws."""
 
 
+Truth = CPModel | DenseModel
+
+
+@dataclass
+class _SamplingOffer:
+    shape: tuple[int, ...]
+    fraction: float
+    seed: int
+    read: Callable[[], np.ndarray]
+
+    @property
+    def true_counts(self) -> np.ndarray:
+        return self.read()
+
+
 class Sampled:
-    """A tensor of counts from which trusted sets are drawn."""
+    """A tensor of counts from which trusted sets are drawn. Its `identity` makes the seeds."""
 
     shape: tuple[int, ...]
     identity: Any
@@ -36,13 +53,21 @@ class Sampled:
         return Grid(self.shape)
 
     @property
+    def content(self) -> int:
+        """Changes whenever the counts would."""
+        return self.identity
+
+    @property
     def store(self) -> str:
         """The name under which a study keeps it."""
-        return f"{self.slug}-{self.identity % 16**12:012x}-v{DRAWING}.zarr"
+        return f"{self.slug}-{self.content % 16**12:012x}-v{DRAWING}.zarr"
 
-    def omega(self, fraction: float, sampling: str, replicate: int) -> Omega:
-        seed = seed_for(self.identity, "omega", fraction, sampling, replicate)
-        return Omega(self.grid, fraction, sampling, seed)
+    def omega(
+        self, fraction: float, sampling: Sampling, replicate: int, read: Callable[[], np.ndarray]
+    ) -> Omega:
+        """`read` gives the true counts, should the sampling ask for them."""
+        seed = seed_for(self.identity, "omega", fraction, sampling.seeded_as, replicate)
+        return sampling.draw(_SamplingOffer(self.shape, fraction, seed, read))
 
     def __str__(self) -> str:
         return self.slug
@@ -52,22 +77,29 @@ class Sampled:
 class Setting(Sampled):
     """All that fixes one pair of tensors: the rates M, and the counts X before any are lost."""
 
-    generator: str
+    generator: Generator
     shape: tuple[int, ...]
     rank: int
     beta: float
     alpha: float
     seed: int
+    draw: int = 0
 
     def __post_init__(self) -> None:
         check_whole("rank", self.rank, 1, MAX_RANK)
         check_whole("seed", self.seed, 0)
         check_whole("The number of cells", math.prod(check_shape(self.shape)), 1, MAX_CELLS)
-        check_generator(self.generator, self.shape, self.rank, self.beta, self.alpha)
+        self.generator.check(self.shape, self.rank, self.beta, self.alpha)
 
     @cached_property
     def identity(self) -> int:
-        return seed_for(self.generator, self.shape, self.rank, self.beta, self.alpha, self.seed)
+        values = (self.shape, self.rank, self.beta, self.alpha, self.seed)
+        return seed_for(self.generator.seeded_as, *values, *([self.draw] if self.draw else []))
+
+    @cached_property
+    def content(self) -> int:
+        version = self.generator.version
+        return seed_for(self.identity, version) if version else self.identity
 
     @property
     def mean_rate(self) -> float:
@@ -75,19 +107,38 @@ class Setting(Sampled):
         return (self.beta + self.alpha) / 2
 
     def described(self) -> dict[str, Any]:
-        return asdict(self)
+        numbers = {name: getattr(self, name) for name in ("rank", "beta", "alpha", "seed", "draw")}
+        return {"generator": str(self.generator), "shape": self.shape, **numbers}
 
-    @property
+    @cached_property
     def slug(self) -> str:
-        shape = "x".join(map(str, self.shape))
-        return f"{self.generator}-{shape}-r{self.rank}-b{self.beta:g}-a{self.alpha:g}"
+        generator, shape = file_name(self.generator.use), "x".join(map(str, self.shape))
+        draw = f"-d{self.draw}" if self.draw else ""
+        return f"{generator}-{shape}-r{self.rank}-b{self.beta:g}-a{self.alpha:g}{draw}"
 
-    def draw_rates(self) -> CPModel:
-        rng = np.random.default_rng(seed_for(self.identity, "rates"))
-        return GENERATORS[self.generator](rng, self.shape, self.rank, self.beta, self.alpha)
+    def draw_rates(self) -> Truth:
+        return self.generator.draw(self, seed_for(self.identity, "rates"))
 
-    def draw_counts(self, rates: CPModel, region: Region) -> np.ndarray:
-        return draw_counts(rates, region, seed_for(self.identity, "counts"))
+    def draw_counts(self, rates: Truth, region: Region) -> np.ndarray:
+        seed = [seed_for(self.identity, "counts"), *(span.start for span in region)]
+        return np.random.default_rng(seed).poisson(rates_within(rates, region))
+
+
+def file_name(text: str) -> str:
+    return re.sub(r"\W", ".", text)[:60]
+
+
+def rates_within(truth: Truth, region: Region) -> np.ndarray:
+    return truth.part(region).dense() if isinstance(truth, CPModel) else truth.rates[region]
+
+
+def error_against(estimate: Any, truth: Truth) -> float:
+    """||estimate - truth|| / ||truth||, for a CP model or any estimator's result."""
+    is_model = isinstance(estimate, CPModel)
+    if isinstance(truth, CPModel):
+        return relative_error(estimate, truth) if is_model else estimate.relative_error(truth)
+    rates = estimate.dense() if is_model else np.asarray(estimate.rates())
+    return math.sqrt(np.square(rates - truth.rates).sum() / np.square(truth.rates).sum())
 
 
 def observe(
@@ -103,11 +154,20 @@ class Simulation:
     """Nothing dense is drawn until it is asked for."""
 
     setting: Setting
-    truth: CPModel
-    omega: Omega
+    truth: Truth
+    fraction: float
+    sampling: Sampling
+    replicate: int
+
+    @cached_property
+    def omega(self) -> Omega:
+        drawn = (self.fraction, self.sampling, self.replicate)
+        return self.setting.omega(*drawn, lambda: self.true_counts)
 
     @property
     def factors(self) -> list[np.ndarray]:
+        if not isinstance(self.truth, CPModel):
+            raise ValueError(f"{self.setting.generator.title} gives dense rates, not factors.")
         return list(self.truth.factors)
 
     def rates(self) -> np.ndarray:
@@ -117,12 +177,12 @@ class Simulation:
     @cached_property
     def true_counts(self) -> np.ndarray:
         """X, before any count was lost."""
-        return self._assemble(self._draw, np.int64)
+        return self.setting.grid.assemble(self._draw, np.int64)
 
     @cached_property
     def mask(self) -> np.ndarray:
         """True on Omega."""
-        return self._assemble(self.omega.within, bool)
+        return self.setting.grid.assemble(self.omega.within, bool)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -132,25 +192,16 @@ class Simulation:
     def chunked(self, oracle: bool = False) -> ChunkedCounts:
         """`counts` for `fit`, drawn as it reads them. With `oracle`, false zeros are unknown."""
         return ChunkedCounts(
-            self.omega.grid.edges, partial(observe, self._draw, self.omega, oracle)
+            self.setting.grid.edges, partial(observe, self._draw, self.omega, oracle)
         )
 
     def relative_error(self, estimate: Any) -> float:
         """||estimate - M|| / ||M||, for a CP model or the result of `fit` or `complete_matrix`."""
-        if isinstance(estimate, CPModel):
-            return relative_error(estimate, self.truth)
-        return estimate.relative_error(self.truth)
+        return error_against(estimate, self.truth)
 
-    def _draw(self, region: Region) -> np.ndarray:
-        return self.setting.draw_counts(self.truth, region)
-
-    def _assemble(self, draw: Callable[[Region], np.ndarray], dtype: type) -> np.ndarray:
-        shape = self.setting.shape
-        require_memory(math.prod(shape) * 8, f"A dense tensor of shape {shape}")
-        whole: np.ndarray = np.empty(shape, dtype)
-        for region in regions(self.omega.grid.edges):
-            whole[region] = draw(region)
-        return whole
+    @property
+    def _draw(self) -> Callable[[Region], np.ndarray]:
+        return partial(self.setting.draw_counts, self.truth)
 
 
 def simulate(
@@ -162,10 +213,11 @@ def simulate(
     beta: float = 1.0,
     alpha: float = 2.5,
     fraction: float = 1.0,
-    generator: str = "uniform",
-    sampling: str = "exact",
+    generator: str | Mapping[str, Any] = "uniform",
+    sampling: str | Mapping[str, Any] = "exact",
     seed: int = 0,
     replicate: int = 0,
+    draw: int = 0,
 ) -> Simulation:
     """Draw a problem. It is the one that a study with the same values fits.
 
@@ -176,18 +228,28 @@ def simulate(
         alpha: The greatest. Unbounded generators have a mean rate midway between the two.
         fraction: The share of cells that are trusted. The others become false zeros.
         generator: `uniform` is the paper's. `gamma`, `sparse` and `lognormal` are harder.
-        sampling: `exact` for a set of exactly that size, or `bernoulli`.
+        sampling: `exact` for a set of exactly that size, `bernoulli`, `runs` or `fibres`. This and
+            `generator` may be `module:function`, or have options: {"use": "runs", "length": 7}.
         seed: Fixes the rates and the counts.
         replicate: Redraws only the trusted set.
+        draw: Redraws the rates and the counts, as a study's `draws` does.
     """
     if shape is None:
         size = check_whole("size", 100 if size is None else size, 1)
         shape = (size,) * check_whole("order", 3 if order is None else order, 2, 32)
     elif size is not None or order is not None or np.ndim(shape) != 1:
         raise ValueError("Give either shape, as a list of sizes, or size and order.")
-    check_sampling(fraction, sampling)
+    check_fraction(fraction)
     sizes = tuple(check_whole("Each size in shape", size, 1) for size in shape)
     rank, seed = check_whole("rank", rank, 1), check_whole("seed", seed, 0)
-    setting = Setting(generator, sizes, rank, float(beta), float(alpha), seed)
-    omega = setting.omega(float(fraction), sampling, check_whole("replicate", replicate, 0))
-    return Simulation(setting, setting.draw_rates(), omega)
+    library = Library()
+
+    def found(kind: Any, given: Any) -> Any:
+        options = dict(given) if isinstance(given, Mapping) else {"use": given}
+        return kind.find(str(options.pop("use", None)), options, library)
+
+    values = (sizes, rank, float(beta), float(alpha), seed, check_whole("draw", draw, 0))
+    setting, chosen = Setting(found(Generator, generator), *values), found(Sampling, sampling)
+    chosen.check(len(sizes))
+    replicate = check_whole("replicate", replicate, 0)
+    return Simulation(setting, setting.draw_rates(), float(fraction), chosen, replicate)

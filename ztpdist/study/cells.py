@@ -12,52 +12,83 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ztpdist import __version__
-from ztpdist.model.samplings import seed_for
+from ztpdist.estimators import Cost, Estimator, Size
+from ztpdist.model.generators import Generator
+from ztpdist.model.samplings import Sampling, seed_for
 from ztpdist.model.simulation import Setting
-from ztpdist.study.config import Config, Experiment, Solver, load_config
+from ztpdist.parts import Library, Part
+from ztpdist.study.axes import Axes
+from ztpdist.study.config import Config, Experiment, load_config
 from ztpdist.study.data import DataSetting
+from ztpdist.study.methods import Method, Unplaced
+from ztpdist.study.metrics import Metric, requested
 
 NUMERICS = 2
 """Raise this with any change that alters a stored result, so that none is reused."""
 
 MAX_CELLS = 5_000_000
-MAX_MATRIX_CELLS = 10**8
 
-TOLD_OMEGA = ("oracle", "nuclear", "rank_one", "constant")
-"""The methods that are told which zeros are false."""
-
-_OWN_RANK = {"auto": None, "nuclear": None, "constant": 1, "rank_one": 1}
-_ALWAYS_DIMENSIONS = ("method", "size", "beta", "alpha", "fraction")
+_ALWAYS_DIMENSIONS = ("estimator", "size", "beta", "alpha", "fraction")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """All of a cell but its replicate. Experiments that share one share its results."""
 
     setting: Setting | DataSetting
     fraction: float
-    sampling: str
-    method: str
-    fit_rank: int | None
-    solver: Solver
+    sampling: Sampling
+    method: Method
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Group) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @property
+    def estimator(self) -> Estimator:
+        return self.method.estimator
 
     @cached_property
     def key(self) -> str:
         return self.key_under(NUMERICS)
 
     def key_under(self, numerics: int) -> str:
-        # Defaults count too: if one changes, so does the key.
-        values = (self.fraction, self.sampling, self.method, self.fit_rank, vars(self.solver))
-        return f"{seed_for(numerics, self.setting.identity, *values):032x}"
+        """Stored results are found by this, so anything new goes last, and only where present."""
+        method, sampling = self.method, self.sampling
+        values = (
+            self.fraction,
+            sampling.seeded_as,
+            self.estimator.name,
+            method.rank,
+            method.solver,
+        )
+        extras = method.extras + ([f"sampling {sampling.version}"] if sampling.version else [])
+        return f"{seed_for(numerics, self.setting.content, *values, *extras):032x}"
 
-    @property
+    @cached_property
     def problem(self) -> tuple[Any, ...]:
         """Groups that share this are given the same counts, replicate by replicate."""
-        return self.setting, self.fraction, self.sampling
+        return self.setting.content, self.fraction, self.sampling.seeded_as, self.sampling.version
+
+    @property
+    def parts(self) -> list[Part]:
+        generator = [self.setting.generator] if isinstance(self.setting, Setting) else []
+        return [*generator, self.sampling, *self.method.parts]
+
+    @cached_property
+    def cost(self) -> Cost:
+        cells = math.prod(self.setting.shape)
+        kept = cells * self.fraction
+        positive = kept * -math.expm1(-self.setting.mean_rate)
+        known = kept if self.estimator.needs_mask else cells
+        return self.estimator.cost(Size(self.setting.shape, known, positive))
 
     def start_seed(self, replicate: int) -> int:
         """The same for every method, as Omega is."""
-        return seed_for(self.setting.identity, "start", self.fraction, self.sampling, replicate)
+        sampling = self.sampling.seeded_as
+        return seed_for(self.setting.identity, "start", self.fraction, sampling, replicate)
 
 
 class Cell(NamedTuple):
@@ -73,29 +104,47 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """One experiment: its axes, and a group for each point of their product, in C order."""
+    """One experiment: its axes, and a group for each point of their product, in C order.
+
+    Attributes:
+        groups: None where an entry does not list the value that another gives a swept option.
+        metrics: Those that the study asks for, by name.
+        option_axes: The axes that are swept options.
+    """
 
     name: str
     axes: dict[str, tuple[Any, ...]]
-    groups: list[Group]
+    groups: list[Group | None]
     replicates: int
+    metrics: dict[str, Metric]
+    option_axes: tuple[str, ...]
 
     @property
     def dimensions(self) -> list[str]:
         return [n for n, values in self.axes.items() if n in _ALWAYS_DIMENSIONS or len(values) > 1]
 
     @property
+    def draws(self) -> int:
+        return len(self.axes.get("draw", [0]))
+
+    @cached_property
+    def asked(self) -> list[Group]:
+        return [group for group in self.groups if group is not None]
+
+    @property
     def size(self) -> int:
-        return len(self.groups) * self.replicates
+        return len(self.asked) * self.replicates
+
+    @cached_property
+    def scores(self) -> dict[str, Metric]:
+        """The metrics, by the keys under which their values are stored."""
+        return {metric.key(name): metric for name, metric in self.metrics.items()}
 
     @property
     def digest(self) -> str:
         """Names its cells, whatever the numerics."""
-        return f"{seed_for([g.key_under(0) for g in self.groups], self.replicates):032x}"
-
-    def points(self) -> Iterator[tuple[dict[str, Any], Group]]:
-        for values, group in zip(itertools.product(*self.axes.values()), self.groups, strict=True):
-            yield dict(zip(self.axes, values, strict=True)), group
+        keys = [group and group.key_under(0) for group in self.groups]
+        return f"{seed_for(keys, self.replicates, *self.scores):032x}"
 
 
 def label(value: Any) -> Any:
@@ -104,27 +153,24 @@ def label(value: Any) -> Any:
 
 
 class Study:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.output = Path(os.path.expanduser(config.output))
-        axes = {name: _axes(config, given) for name, given in config.experiments.items()}
-        repeats = {
-            n: given.replicates or config.replicates for n, given in config.experiments.items()
-        }
-        cells = sum(math.prod(map(len, axes[name].values())) * repeats[name] for name in axes)
-        if cells > MAX_CELLS:
-            raise ValueError(f"The study has {cells:,} cells, above the limit of {MAX_CELLS:,}.")
+    """`replicates` and `scores` say what is wanted of each group, by any experiment."""
 
+    def __init__(self, config: Config, library: Library | None = None) -> None:
+        self.config, self.library = config, library or Library(config.code)
+        self.output = Path(os.path.expanduser(config.output))
         self.sweeps: list[Sweep] = []
         self.replicates: dict[Group, int] = {}
+        self.scores: dict[Group, dict[str, Metric]] = {}
+        self._cells = 0
         for name, given in config.experiments.items():
             try:
-                groups = list(_groups(axes[name], config, given))
+                self.sweeps.append(sweep := self._sweep(name, config.completed(given)))
             except ValueError as error:
                 raise ValueError(f"experiments.{name}: {error}") from None
-            self.sweeps.append(Sweep(name, axes[name], groups, repeats[name]))
-            for group in groups:
-                self.replicates[group] = max(self.replicates.get(group, 0), repeats[name])
+            for group in sweep.asked:
+                self.replicates[group] = max(self.replicates.get(group, 0), sweep.replicates)
+                if sweep.scores:
+                    self.scores[group] = self.scores.get(group, {}) | sweep.scores
 
     @classmethod
     def load(cls, *paths: str | Path, overrides: Any = None) -> Study:
@@ -141,7 +187,7 @@ class Study:
 
     @cached_property
     def settings(self) -> list[Setting | DataSetting]:
-        return list(dict.fromkeys(group.setting for group in self.replicates))
+        return list({group.setting.content: group.setting for group in self.replicates}.values())
 
     @property
     def simulated(self) -> list[Setting]:
@@ -150,72 +196,43 @@ class Study:
     @cached_property
     def digest(self) -> str:
         """Changes whenever the study's outputs would."""
-        described = self.config.model_dump_json(exclude={"output", "cluster"})
+        described = self.config.model_dump(exclude={"output", "cluster", "code"})
         keys = [group.key for group in self.replicates]
-        return f"{seed_for(__version__, described, keys):032x}"[:16]
+        scores = [list(sweep.scores) for sweep in self.sweeps]
+        return f"{seed_for(__version__, described, keys, scores):032x}"[:16]
 
-
-def _axes(config: Config, given: Experiment) -> dict[str, tuple[Any, ...]]:
-    axes = {
-        "method": given.methods or config.methods,
-        "generator": given.generator,
-        "shape": given.shape,
-        "order": None if given.shape else given.order,
-        "size": given.size,
-        "rank": given.rank,
-        "fit_rank": given.fit_rank,
-        "beta": given.beta,
-        "alpha": given.alpha,
-        "sampling": given.sampling,
-        "fraction": given.fraction,
-    }
-    if given.data is not None:
-        ranks = given.rank if "rank" in given.model_fields_set else given.fit_rank
-        axes = {name: axes[name] for name in ("method", "fit_rank", "sampling", "fraction")}
-        axes["fit_rank"] = ranks
-    return {name: values for name, values in axes.items() if values is not None}
-
-
-def _groups(axes: dict[str, tuple[Any, ...]], config: Config, given: Experiment) -> Iterator[Group]:
-    data = given.data and DataSetting.of(given.data.model_dump(exclude_none=True), config.seed)
-    simulated = cache(Setting)  # One object for each setting, so that its identity is hashed once.
-    solver = config.solver_for(given)
-    # Each kind of method ignores the other's options, so changing those must not refit it.
-    for_nuclear, for_others = (
-        Solver(delta=solver.delta),
-        solver.model_copy(update={"delta": "auto"}),
-    )
-    for values in itertools.product(*axes.values()):
-        at = dict(zip(axes, values, strict=True))
-        setting = data or simulated(
-            at["generator"],
-            at.get("shape") or (at["size"],) * at["order"],
-            at["rank"],
-            at["beta"],
-            at["alpha"],
-            config.seed,
-        )
-        method = at["method"]
-        rank = _OWN_RANK.get(method, at.get("fit_rank", at.get("rank")))
-        own = for_nuclear if method == "nuclear" else for_others
-        _check_pairing(group := Group(setting, at["fraction"], at["sampling"], method, rank, own))
-        yield group
-
-
-def _check_pairing(group: Group) -> None:
-    setting, method, solver = group.setting, group.method, group.solver
-    uniform = isinstance(setting, Setting) and setting.generator == "uniform"
-    if method == "nuclear":
-        if len(setting.shape) != 2:
-            raise ValueError(f"nuclear is for matrices (order 2), not for shape {setting.shape}.")
-        if math.prod(setting.shape) > MAX_MATRIX_CELLS:
+    def _sweep(self, name: str, given: Experiment) -> Sweep:
+        metrics = requested(given.metrics or (), self.library, simulated=given.data is None)
+        axes, replicates = Axes(given, metrics), given.replicates or 1
+        self._cells += math.prod(map(len, axes.values.values())) * replicates
+        if self._cells > MAX_CELLS:
             raise ValueError(
-                f"nuclear takes up to {MAX_MATRIX_CELLS:,} cells, not {setting.shape}."
+                f"The study has at least {self._cells:,} cells, above the limit of {MAX_CELLS:,}."
             )
-        if isinstance(setting, DataSetting) and (solver.delta == "noise" or setting.exposed):
-            raise ValueError("On a data file, nuclear takes no exposure and no delta: noise.")
-    elif solver.bounded and not (uniform and method in ("poisson", "ztp", *TOLD_OMEGA)):
-        raise ValueError(
-            "solver.bounded needs the uniform generator and "
-            f"no prior, unlike {method} on {setting}."
-        )
+        groups = list(self._groups(axes, given))
+        return Sweep(name, axes.values, groups, replicates, metrics, axes.of_options)
+
+    def _groups(self, axes: Axes, given: Experiment) -> Iterator[Group | None]:
+        seed, solver = self.config.seed, self.config.solver_for(given)
+        data = given.data and DataSetting.of(given.data.model_dump(exclude_none=True), seed)
+        find_method = axes.finder("estimator", Unplaced.find, self.library)
+        find_generator = axes.finder("generator", Generator.find, self.library)
+        find_sampling = axes.finder("sampling", Sampling.find, self.library)
+        simulated = cache(Setting)  # One object for each, so that its identity is hashed once.
+        check_sampling = cache(Sampling.check)
+        for at in axes.points_but_draws():
+            unplaced, sampling = find_method(at), find_sampling(at)
+            generator = None if data else find_generator(at)
+            if unplaced is None or sampling is None or not (data or generator):
+                yield from itertools.repeat(None, axes.draws)
+                continue
+            if data:
+                settings = [data]
+            else:
+                shape = at.get("shape") or (at["size"],) * at["order"]
+                values = (generator, shape, at["rank"], at["beta"], at["alpha"], seed)
+                settings = [simulated(*values, draw) for draw in range(axes.draws)]
+            check_sampling(sampling, len(settings[0].shape))
+            rank = at.get("fit_rank", at.get("rank"))
+            method = unplaced.placed(settings[0], sampling, at["fraction"], rank, solver)
+            yield from (Group(setting, at["fraction"], sampling, method) for setting in settings)

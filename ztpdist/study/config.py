@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,17 +21,15 @@ from pydantic import (
 from ztpdist.checks import MAX_RANK
 from ztpdist.data.files.options import OPTIONS, ReadOptions
 from ztpdist.engine.stopping import Stopping
-from ztpdist.estimators import METHODS
-from ztpdist.model.generators import GENERATORS
-from ztpdist.model.samplings import SAMPLINGS
 from ztpdist.study.cluster_config import ClusterConfig
+from ztpdist.study.entries import Entries, Entry, entries
 from ztpdist.study.fields import (
     Natural,
     Number,
     Section,
     Sweep,
     Whole,
-    choice,
+    as_list,
     distinct,
     matching,
     no_boolean,
@@ -53,11 +53,10 @@ def _as_delta(value: Any) -> Any:
 
 
 def _as_data(value: Any) -> Any:
-    return {"file": value} if isinstance(value, str) else value
+    return {"file": str(value)} if isinstance(value, str | Path) else value
 
 
 Rank = Annotated[Whole, Field(le=MAX_RANK)]
-Methods = Sweep[Annotated[str, choice("method", METHODS)]]
 Name = Annotated[
     str,
     matching(
@@ -97,9 +96,13 @@ Data = create_model("Data", __base__=_File, __module__=__name__, **_READ_OPTIONS
 """A file, with the options of `read_counts`."""
 
 
+_OF_SIMULATIONS = {"generator", "shape", "size", "order", "beta", "alpha", "draws"}
+Metrics = Annotated[tuple[Entry, ...], BeforeValidator(as_list)]
+
+
 class Experiment(Section):
     data: Annotated[Data, BeforeValidator(_as_data)] | None = None  # type: ignore[valid-type]
-    generator: Sweep[Annotated[str, choice("generator", GENERATORS)]] = ("uniform",)
+    generator: Entries = Field(default_factory=lambda: entries("uniform"))
     shape: (
         Annotated[
             tuple[tuple[Whole, ...], ...], BeforeValidator(_as_shapes), AfterValidator(distinct)
@@ -112,17 +115,18 @@ class Experiment(Section):
     fit_rank: Sweep[Rank] | None = None
     beta: Sweep[Number] = (1.0,)
     alpha: Sweep[Number] = (2.5,)
-    sampling: Sweep[Annotated[str, choice("sampling", SAMPLINGS)]] = ("exact",)
+    sampling: Entries = Field(default_factory=lambda: entries("exact"))
     fraction: Sweep[Annotated[Number, Field(gt=0, le=1)]]
-    methods: Methods | None = None
+    methods: Entries | None = None
+    metrics: Metrics | None = None
+    draws: Whole | None = None
     replicates: Whole | None = None
     solver: Solver | None = None
 
     @model_validator(mode="after")
     def _one_way_to_a_shape(self) -> Experiment:
         if self.data is not None:
-            simulated = {"generator", "shape", "size", "order", "beta", "alpha"}
-            if stray := sorted(self.model_fields_set & simulated):
+            if stray := sorted(self.model_fields_set & _OF_SIMULATIONS):
                 raise ValueError(f"{stray[0]} does not apply to an experiment on a data file.")
             if {"rank", "fit_rank"} <= self.model_fields_set:
                 raise ValueError("Data has no true rank. Give fit_rank alone.")
@@ -136,12 +140,21 @@ class Experiment(Section):
             raise ValueError("shape takes the place of size and order. Give one or the other.")
         return self
 
+    def written_out(self) -> dict[str, Any]:
+        """Every key that applies, as plain values."""
+        unused = {*_OF_SIMULATIONS, "rank"} if self.data else {"order"} if self.shape else set()
+        return json.loads(json.dumps(self.model_dump(exclude=unused, exclude_none=True)))
+
 
 class Config(Section):
     output: Annotated[str, matching(r"[^{}\n]+", "a folder name without braces")] = "results"
     seed: Natural = 0
     replicates: Whole = 10
-    methods: Methods = ("poisson", "oracle", "ztp")
+    draws: Whole = 1
+    methods: Entries = Field(default_factory=lambda: entries("poisson", "oracle", "ztp"))
+    metrics: Metrics = ()
+    factors: bool = True
+    code: str = "."
     solver: Solver = Field(default_factory=lambda: Solver())
     experiments: Annotated[dict[Name, Experiment], Field(min_length=1)]
     cluster: ClusterConfig = Field(default_factory=lambda: ClusterConfig())
@@ -159,9 +172,17 @@ class Config(Section):
         own = experiment.solver.model_dump(exclude_unset=True) if experiment.solver else {}
         return self.solver.model_copy(update=own)
 
-    def to_json(self) -> str:
+    def completed(self, experiment: Experiment) -> Experiment:
+        """The experiment, with what it leaves to the study filled in."""
+        shared = ["methods", "metrics", "replicates", *([] if experiment.data else ["draws"])]
+        filled = {key: getattr(self, key) for key in shared if getattr(experiment, key) is None}
+        if experiment.data and "rank" in experiment.model_fields_set:
+            filled["fit_rank"] = experiment.rank
+        return experiment.model_copy(update=filled | {"solver": self.solver_for(experiment)})
+
+    def to_json(self, *but: str) -> str:
         """Only what the user gave, so that it validates again as it did."""
-        return self.model_dump_json(exclude_unset=True)
+        return json.dumps(self.model_dump(exclude_unset=True, exclude=set(but)))
 
 
 def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Config:
@@ -170,10 +191,23 @@ def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None
     for layer in (*map(read_study_file, paths), overrides or {}):
         merged = overlaid(merged, layer)
     try:
-        return Config.model_validate(merged)
+        config = Config.model_validate(merged)
     except ValidationError as error:
         source = ", ".join(map(str, paths)) or "config"
         raise ValueError(f"{source}: {_describe(error.errors()[0])}") from None
+    folder = Path(paths[-1] if paths else "").expanduser().parent.absolute()
+    experiments = {name: _with_data_found(e, folder) for name, e in config.experiments.items()}
+    code = str(folder / os.path.expanduser(config.code))
+    return config.model_copy(update={"code": code, "experiments": experiments})
+
+
+def _with_data_found(experiment: Experiment, folder: Path) -> Experiment:
+    """A data file that is not where the command is run may be beside the study file."""
+    data: Any = experiment.data
+    if data is None or os.path.exists(data.file) or not (folder / data.file).exists():
+        return experiment
+    found = data.model_copy(update={"file": str(folder / data.file)})
+    return experiment.model_copy(update={"data": found})
 
 
 def _describe(error: Any) -> str:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ztpdist.data.counts import Counts
+from ztpdist.data.files.writing import FORMAT_KEY
 from ztpdist.model.samplings import seed_for
 from ztpdist.model.simulation import Sampled
 
@@ -18,14 +21,18 @@ MAX_CELLS = 2**26
 
 @dataclass(frozen=True)
 class DataSetting(Sampled):
-    """Its identity follows the counts, so a file that is moved or saved anew is not refitted."""
+    """Its identity follows the counts, so a file that is moved or saved anew is not refitted.
+
+    `counts` are as they were read, or the path of a study's stored tensor that holds them.
+    """
 
     shape: tuple[int, ...]
-    identity: int
+    digest: str
     mean_rate: float
     exposed: bool
+    seed: int
     source: dict[str, Any] = field(compare=False)
-    counts: Counts | None = field(compare=False, default=None)
+    counts: Counts | Path | None = field(compare=False)
     slug: str = "data"
 
     @classmethod
@@ -33,35 +40,40 @@ class DataSetting(Sampled):
         from ztpdist.data.files.reading import read_counts
 
         options = dict(source)
-        counts = read_counts(options.pop("file"), **options)
+        path = Path(options.pop("file")).expanduser()
+        if stored := _stored_attributes(path):
+            shape, *rest = stored["counts"]
+            return cls(tuple(shape), *rest, seed, stored["source"], path)  # type: ignore[call-arg,arg-type]
+        counts = read_counts(path, **options)
         if counts.size > MAX_CELLS:
-            raise ValueError(
-                f"{source['file']} has {counts.size:,} cells; a study takes {MAX_CELLS:,}."
-            )
+            raise ValueError(f"{path} has {counts.size:,} cells; a study takes {MAX_CELLS:,}.")
         exposure = counts.exposure
         if exposure is not None:
             exposure = np.where(np.isnan(counts.values), 1.0, exposure)
         digest = hashlib.blake2b(bytes([counts.rest_is_zero]))
         for array in (counts.coords, np.nan_to_num(counts.values, nan=-1), exposure):
             digest.update(b"" if array is None else array.tobytes())
-        identity = seed_for(digest.hexdigest(), counts.shape, seed)
-        mean = counts.total / counts.size
-        return cls(counts.shape, identity, mean, exposure is not None, source, counts)
+        mean, exposed = counts.total / counts.size, exposure is not None
+        return cls(counts.shape, digest.hexdigest(), mean, exposed, seed, source, counts)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The counts as they were when the identity was taken, whatever the file holds now."""
-        assert self.counts is not None
-        arrays = {"counts": self.counts.to_numpy()}
-        if self.exposed:
-            unknown = np.isnan(arrays["counts"])
-            arrays["exposure"] = np.where(unknown, 1.0, self.counts.dense_exposure())
-        return arrays
+    @cached_property
+    def identity(self) -> int:
+        return seed_for(self.digest, self.shape, self.seed)
 
     def described(self) -> dict[str, Any]:
-        return self.source
+        counts = [self.shape, self.digest, self.mean_rate, self.exposed]
+        return {"source": self.source, "counts": counts}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"counts": None}  # Workers read them from the output folder.
 
     def __str__(self) -> str:
         return Path(self.source["file"]).name
+
+
+def _stored_attributes(path: Path) -> dict[str, Any] | None:
+    try:
+        attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
+    except (OSError, ValueError, KeyError):
+        return None
+    return attributes if {FORMAT_KEY, "source", "counts"} <= attributes.keys() else None

@@ -11,10 +11,11 @@ from ztpdist.data.files.writing import FORMAT_KEY, check_format
 from ztpdist.study import cells
 from ztpdist.study.cells import Study, Sweep, label
 from ztpdist.study.output import Output
-from ztpdist.study.records import PENDING, Records
+from ztpdist.study.records import NOT_ASKED, PENDING, Records
 from ztpdist.study.stamp import Stamp
 
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
+"""Format 2 renamed the dimension `method` to `estimator`."""
 
 _EARLIER_NUMERICS = (
     "These cells were fitted by an earlier release of ztpdist, whose numerics differ. "
@@ -31,9 +32,8 @@ def fullest_numerics(sweep: Sweep, records: Records) -> tuple[int, int]:
 
     One experiment never mixes two, and a rerun replaces its results once it has caught up.
     """
-    groups = [group for group in sweep.groups if group is not None]
     held, numerics = max(
-        (sum(records.count(group.key_under(n), sweep.replicates) for group in groups), n)
+        (sum(records.count(group.key_under(n), sweep.replicates) for group in sweep.asked), n)
         for n in range(1, cells.NUMERICS + 1)
     )
     return numerics, held
@@ -54,7 +54,7 @@ def published_if_fuller(
         return None
     dataset = _published(output, sweep.name)
     if dataset is not None:
-        settled = int((dataset["status"] != PENDING).sum())
+        settled = int((~dataset["status"].isin([PENDING, NOT_ASKED])).sum())
         if settled <= held:
             return None
         same_cells = dataset.attrs.get("cells") == sweep.digest
@@ -77,6 +77,8 @@ def _published(output: Output, experiment: str) -> xr.Dataset | None:
     except (OSError, ValueError, KeyError, RuntimeError):
         return None
     check_format(path, dataset.attrs[FORMAT_KEY], DATASET_FORMAT)
+    if "method" in dataset.dims:
+        dataset = dataset.rename(method="estimator").assign_attrs({FORMAT_KEY: DATASET_FORMAT})
     texts = {n: v.astype(object) for n, v in dataset.variables.items() if v.dtype.kind in "TU"}
     return dataset.assign(texts)
 
@@ -89,7 +91,8 @@ def _same_design(study: Study, sweep: Sweep, dataset: xr.Dataset) -> bool:
     solver = study.config.solver_for(given).model_dump(exclude_none=True)
     solvers = (then["solver"], then["experiments"][sweep.name].get("solver", {}))
     return (
-        then["seed"] == study.config.seed
+        all(name in dataset for name in sweep.metrics)
+        and then["seed"] == study.config.seed
         and all(any(s.get(name) == value for s in solvers) for name, value in solver.items())
         and dataset["status"].dims == (*sweep.dimensions, "replicate")
         and dataset.sizes["replicate"] == sweep.replicates

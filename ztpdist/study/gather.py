@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import platform
 import sys
 from collections.abc import Iterator
@@ -16,35 +17,17 @@ from ztpdist import __version__
 from ztpdist.data.files.writing import FORMAT_KEY, replacing, spreadsheet_text, write_dataset
 from ztpdist.study.cells import Study, Sweep, label
 from ztpdist.study.earlier import DATASET_FORMAT, fullest_numerics, origin, published_if_fuller
+from ztpdist.study.metrics import standard_metrics
 from ztpdist.study.output import Output
-from ztpdist.study.records import PENDING, Records, open_records
+from ztpdist.study.records import NOT_ASKED, PENDING, Records, open_records
 from ztpdist.study.stamp import Stamp
 
-VARIABLES = {
-    "relative_error": (
-        "||estimate - M|| / ||M|| in the Frobenius norm; for a data file, "
-        "against the real counts in the cells set to zero"
-    ),
-    "factor_match_score": "Mean product of cosines between paired components; 1 is a perfect match",
-    "objective": "Negative log-likelihood of the cells used, or nuclear norm, at the estimate",
-    "true_objective": "The same at the true M",
-    "least_rate": "Least fitted rate",
-    "greatest_rate": "Greatest fitted rate",
-    "iterations": "Solver iterations",
-    "cells_used": "Cells that the method used",
-    "empty_slices": "Slices with no usable cell, which were given the mean of the others",
-    "fitted_rank": "Rank of the estimate",
-    "false_share": "Estimated share of cells that were lost",
-    "total_ratio": "Sum of the fitted rates over the known cells, over the real total",
-    "delta": "Radius of the nuclear-norm program",
-    "noise_norm": "||Y - p M||; M is feasible where this is at most delta",
-    "error_bound": "Bound (5) of McRae and Davenport, over ||M||",
-    "predicted_rate": "Their rate (3), over ||M||",
-    "truth_norm": "||M|| in the Frobenius norm",
-    "optimality_gap": "Relative duality gap of the nuclear-norm solution",
+_OF_THE_RUN = {
     "seconds": "Time to sample, fit and score the cell",
-    "status": "converged, iteration_limit, line_search_failed, failed or pending",
+    "fit_seconds": "Time in the estimator alone",
+    "status": "converged, iteration_limit, line_search_failed, failed, pending or not_asked",
     "reason": "Why the cell failed",
+    "versions": "What fitted the cell",
 }
 _ROWS_AT_ONCE = 50_000
 _PACKAGES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "snakemake")
@@ -58,7 +41,7 @@ def gather(study: Study) -> list[str]:
     output, notes = Output(study.output), []
     attributes = {
         FORMAT_KEY: DATASET_FORMAT,
-        "config": study.config.model_dump_json(exclude_none=True),
+        "config": json.dumps(study.config.model_dump(exclude_none=True, exclude={"code"})),
         "ztpdist_version": __version__,
         "python_version": platform.python_version(),
         **{f"{package}_version": version(package) for package in _PACKAGES},
@@ -96,30 +79,38 @@ def _tidy(sweep: Sweep, dataset: xr.Dataset) -> Iterator[pd.DataFrame]:
             np.arange(start, min(start + _ROWS_AT_ONCE, errors.size)), errors.shape
         )
         swept = {name: dataset[name].to_numpy()[i] for name, i in zip(errors.dims, at, strict=True)}
-        yield pd.DataFrame(
-            swept | fixed | {n: dataset[n].values[at] for n in VARIABLES if n in dataset}
-        )
+        results = {n: dataset[n].values[at] for n in _descriptions(sweep) if n in dataset}
+        table = pd.DataFrame(swept | fixed | results).rename(columns={"estimator": "method"})
+        yield table[table["status"] != NOT_ASKED]
+
+
+def _descriptions(sweep: Sweep) -> dict[str, str]:
+    """Every variable that the results may have, in order."""
+    standard = standard_metrics()
+    metrics = {"relative_error": standard["relative_error"], **sweep.metrics, **standard}
+    return {name: metric.description for name, metric in metrics.items()} | _OF_THE_RUN
 
 
 def _dataset(sweep: Sweep, records: Records, numerics: int) -> xr.Dataset:
     flat = (len(sweep.groups), sweep.replicates)
+    names = {name: name for name in _descriptions(sweep) if name not in sweep.metrics}
+    names |= dict(zip(sweep.scores, sweep.metrics, strict=True))
     columns = {
-        "relative_error": np.full(flat, np.nan),
-        "seconds": np.full(flat, np.nan),
-        "status": np.full(flat, PENDING, object),
-        "reason": np.full(flat, "", object),
+        name: np.full(flat, np.nan) for name in ("relative_error", "seconds", *sweep.metrics)
     }
+    columns |= {name: np.full(flat, "", object) for name in ("status", "reason", "versions")}
+    versions = records.versions()
     for row, group in enumerate(sweep.groups):
-        for record in records.of(group.key_under(numerics), sweep.replicates):
-            own = {
-                "seconds": record.seconds,
-                "status": sys.intern(record.status),
-                "reason": record.reason,
-            }
-            for name, value in (record.measured() | own).items():
-                if name not in columns:
-                    columns[name] = np.full(flat, np.nan)
-                columns[name][row, record.replicate] = value
+        columns["status"][row] = PENDING if group else NOT_ASKED
+        for record in records.of(group.key_under(numerics), sweep.replicates) if group else ():
+            measured, (status, reason) = record.measured(), record.outcome(sweep.scores)
+            measured |= {"seconds": record.seconds, "status": sys.intern(status), "reason": reason}
+            measured["versions"] = versions.get(measured.get("versions", ""), "")
+            for key, value in measured.items():
+                if (name := names.get(key)) is not None:
+                    if name not in columns:
+                        columns[name] = np.full(flat, np.nan)
+                    columns[name][row, record.replicate] = value
 
     dimensions = [*sweep.dimensions, "replicate"]
     shape = [*(len(sweep.axes[name]) for name in sweep.dimensions), sweep.replicates]
@@ -131,7 +122,7 @@ def _dataset(sweep: Sweep, records: Records, numerics: int) -> xr.Dataset:
         coords[name] = labels if name in dimensions else labels.reshape(())
     variables = {
         name: (dimensions, columns[name].reshape(shape), {"description": description})
-        for name, description in VARIABLES.items()
+        for name, description in _descriptions(sweep).items()
         if name in columns
     }
     return xr.Dataset(variables, coords)

@@ -2,9 +2,86 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 
-def load_cell(output: str | Path, experiment: str, **where: Any) -> Any:
-    raise ValueError(f"{output} holds no stored fits.")
+from ztpdist.checks import check_choice
+from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.parts import PartFailed
+from ztpdist.study.cells import Cell, Sweep, label
+from ztpdist.study.earlier import fullest_numerics
+from ztpdist.study.fits import unpack
+from ztpdist.study.output import Output
+from ztpdist.study.problems import Problem, Tensor
+from ztpdist.study.records import FAILED, open_records
+from ztpdist.study.replay import stored_study
+from ztpdist.study.tensors import DamagedTensor
+
+
+def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
+    """The fit of one cell of a study, as its estimator returned it.
+
+    Args:
+        output: The study's output folder.
+        experiment: The experiment's name.
+        where: A value for each dimension of its results that has several, `replicate` included.
+    """
+    study = stored_study(output)
+    sweeps = {sweep.name: sweep for sweep in study.sweeps}
+    sweep, folder = sweeps[check_choice("experiment", experiment, sweeps)], Output(study.output)
+    cell = _cell(sweep, where)
+    with open_records(folder.database) as records:
+        place = cell.group.key_under(fullest_numerics(sweep, records)[0]), cell.replicate
+        record, packed = records.one(*place), records.fit(*place)
+    if record is None:
+        raise ValueError(f"{cell} has not been fitted yet.")
+    if record.status == FAILED:
+        raise ValueError(f"{cell} failed. {record.reason}")
+    if packed is None:
+        raise ValueError(
+            f"{cell} has no stored fit. It was fitted with factors: false or by an earlier "
+            "release, or its dense rates were too large."
+        )
+    if not hasattr(fit := unpack(packed), "source"):
+        return fit
+    try:
+        problem = Problem(Tensor(folder.tensors, cell.group.setting), cell)
+        return unpack(packed, problem.given(cell.group.estimator.needs_mask))
+    except (DamagedTensor, PartFailed):  # The rates are whole without the counts.
+        return fit
+
+
+def _cell(sweep: Sweep, where: dict[str, Any]) -> Cell:
+    axes: dict[str, Sequence[Any]] = {**sweep.axes, "replicate": range(sweep.replicates)}
+    where = {"estimator" if name == "method" else name: value for name, value in where.items()}
+    for name, value in where.items():
+        if (name, str(value)) != ("draw", "0"):
+            check_choice("dimension", name, axes)
+    if lacking := [name for name, values in axes.items() if len(values) > 1 and name not in where]:
+        raise ValueError(f"{sweep.name} has several cells there. Give {', '.join(lacking)} too.")
+    *point, replicate = (
+        _position(name, values, where[name]) if name in where else 0
+        for name, values in axes.items()
+    )
+    group = sweep.groups[np.ravel_multi_index(point, [*map(len, sweep.axes.values())])]
+    if group is None:
+        raise ValueError("The study does not ask for that cell: its entry lists other values.")
+    return Cell(group, replicate)
+
+
+def _position(name: str, values: Sequence[Any], wanted: Any) -> int:
+    wanted = wanted.item() if getattr(wanted, "ndim", None) == 0 else wanted
+    wanted = label(tuple(wanted) if isinstance(wanted, list) else wanted)
+    for at, value in enumerate(map(label, values)):
+        if isinstance(value, Real) and isinstance(wanted, Real):
+            if math.isclose(value, wanted, rel_tol=1e-12):
+                return at
+        elif value == (str(wanted).lower() if isinstance(wanted, bool) else str(wanted)):
+            return at
+    shown = ", ".join(str(label(value)) for value in values[:20]) + ", ..." * (len(values) > 20)
+    raise ValueError(f"{name} is never {wanted!r}. Its values are {shown}.")

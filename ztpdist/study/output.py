@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_text
 from ztpdist.study.processes import Process
 
-FORMAT = 1
+FORMAT = 2
 PUBLISH_SECONDS = 600
 ORPHAN_SECONDS = 15
 """How long to wait for the job of a killed run, which exits within 10 seconds."""
@@ -45,6 +45,18 @@ class Output:
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    @property
+    def tables(self) -> Path:
+        return self.folder / "tables"
+
+    @property
+    def replay(self) -> Path:
+        return self.folder / "replay.yaml"
+
+    @property
+    def code(self) -> Path:
+        return self.folder / "replay"
+
     def dataset(self, experiment: str) -> Path:
         return self.folder / f"{experiment}.zarr"
 
@@ -63,6 +75,9 @@ class Output:
                 )
             return
         made = self._read().get("experiments", [])
+        added = (self.tables, self.replay, self.code) if self._read()[FORMAT_KEY] < 2 else ()
+        for path in filter(Path.exists, added):
+            raise ValueError(f"{path} was not made by ztpdist, which now needs that name. Move it.")
         for name in experiments:
             for path in (self.dataset(name), self.table(name), self.figures / f"{name}.png"):
                 if name not in made and path.exists():
@@ -73,7 +88,10 @@ class Output:
     def claim(self, experiments: list[str]) -> None:
         self.check_ownership(experiments)
         self.state.mkdir(parents=True, exist_ok=True)
-        self._update(experiments=sorted({*self._read().get("experiments", []), *experiments}))
+        made = sorted({*self._read().get("experiments", []), *experiments})
+        write_text(
+            self.state / "folder.json", json.dumps({FORMAT_KEY: FORMAT, "experiments": made})
+        )
 
     def forget_steps(self, unless: str) -> None:
         """Remove the markers of other runs, whose outputs are about to be replaced."""
@@ -125,6 +143,3 @@ class Output:
         content = json.loads(path.read_text()) if path.exists() else {FORMAT_KEY: FORMAT}
         check_format(self.folder, content[FORMAT_KEY], FORMAT)
         return content
-
-    def _update(self, **changes: object) -> None:
-        write_text(self.state / "folder.json", json.dumps(self._read() | changes))

@@ -23,6 +23,7 @@ from ztpdist.study.output import Output
 from ztpdist.study.processes import Process
 from ztpdist.study.progress import Progress, check_disk, describe_plan
 from ztpdist.study.stamp import Stamp
+from ztpdist.study.study_file import write_study_file
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -55,7 +56,7 @@ class Order(NamedTuple):
         return cls(config, digest, run, [Process(*parent) for parent in parents])
 
     def study(self) -> Study:
-        study = Study(Config.model_validate_json(self.config))
+        study = Study(Config.model_validate(json.loads(self.config)))
         if study.digest != self.digest:
             raise ValueError(
                 "A data file or a function of the study changed during the run. "
@@ -78,7 +79,10 @@ class Plan:
             self._run = stamp.run if done else uuid.uuid4().hex[:16]
             if workflow.output_settings.dryrun:
                 print(describe_plan(study), file=sys.stderr)
-        self.generators = sorted({setting.generator for setting in study.simulated})
+        # A user's generator may fail, and then has no figure.
+        self.generators = sorted(
+            {s.generator.use for s in study.simulated if not s.generator.version}
+        )
 
         # A workflow may hold several studies, each with an output of its own.
         variable = f"ZTPDIST_STUDY_{seed_for(str(study.output)) % 16**8:08X}"
@@ -155,10 +159,8 @@ def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:
         return
     check_disk(study)
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder) / "study.json"
-        config.write_text(
-            json.dumps(json.loads(study.config.to_json()), ensure_ascii=False), "utf-8"
-        )
+        config = Path(folder) / "study.yaml"
+        write_study_file(config, json.loads(study.config.to_json()))
         command = [*_PYTHON, "snakemake", "--snakefile", SNAKEFILE, "--cores", str(cores)]
         command += ["--workflow-profile", str(_ROOT / "profiles" / "default")]
         command += ["--quiet", "all", "--configfile", str(config)]

@@ -13,16 +13,17 @@ from tqdm import tqdm
 
 from ztpdist.engine.placement import available_cores
 from ztpdist.study import cost
-from ztpdist.study.cells import Cell, Group, Study
+from ztpdist.study.cells import NUMERICS, Cell, Group, Study
 from ztpdist.study.output import Output
-from ztpdist.study.records import FAILED, DamagedRecords, open_records
+from ztpdist.study.records import FAILED, PENDING, DamagedRecords, open_records
 
 _REASONS_SHOWN = 5
 
 
 @dataclass
 class Progress:
-    """`unfinished` has the replicates still to do, failed ones included."""
+    """`unfinished` has the replicates still to do, failed ones included. Of those, `fitted`
+    lack only a score, and refitting them would have taken `seconds_spared`."""
 
     study: Study
     done: int = 0
@@ -30,16 +31,24 @@ class Progress:
     unfinished: dict[Group, list[int]] = field(default_factory=dict)
     seconds_spent: float = 0.0
     seconds_expected: float = 0.0
+    fitted: int = 0
+    seconds_spared: float = 0.0
 
     @classmethod
     def read(cls, study: Study) -> Progress:
         progress = cls(study)
         with open_records(Output(study.output).database) as records:
             for group, replicates in study.replicates.items():
-                known = list(records.of(group.key, replicates))
-                done = {r.replicate: r.seconds or 0.0 for r in known if r.status != FAILED}
+                scores, done = study.scores.get(group, ()), {}
+                for record in records.of(group.key, replicates):
+                    status = record.outcome(scores)[0] if scores else record.status
+                    if status not in (FAILED, PENDING):
+                        done[record.replicate] = record.seconds or 0.0
+                    elif record.status != FAILED and records.has_fit(*record[:2]):
+                        progress.fitted += 1
+                        progress.seconds_spared += cost.seconds(group)
+                    progress.failed += status == FAILED
                 progress.add(group, list(done.values()))
-                progress.failed += len(known) - len(done)
                 if len(done) < replicates:
                     progress.unfinished[group] = [r for r in range(replicates) if r not in done]
         return progress
@@ -60,7 +69,8 @@ class Progress:
 
     @property
     def core_seconds_left(self) -> float:
-        return self.pace * sum(cost.seconds(g) * len(left) for g, left in self.unfinished.items())
+        expected = sum(cost.seconds(g) * len(left) for g, left in self.unfinished.items())
+        return self.pace * max(expected - self.seconds_spared, 0)
 
     def tally(self) -> str:
         return describe_tally(self.done, self.failed, self.pending)
@@ -68,10 +78,11 @@ class Progress:
     def failures(self) -> Iterator[str]:
         with open_records(Output(self.study.output).database) as records:
             failures = (
-                (Cell(group, record.replicate), record.reason)
+                (Cell(group, record.replicate), reason)
                 for group in (self.unfinished if self.failed else ())
                 for record in records.of(group.key, self.study.replicates[group])
-                if record.status == FAILED
+                for status, reason in [record.outcome(self.study.scores.get(group, ()))]
+                if status == FAILED
             )
             yield from describe_failures(failures, self.failed)
 
@@ -92,6 +103,10 @@ def describe_failures(failures: Iterable[tuple[Cell, str]], failed: int) -> Iter
 def describe_status(study: Study) -> str:
     progress, output = Progress.read(study), Output(study.output)
     lines = [progress.tally() + ".", *progress.failures()]
+    if progress.pending and (earlier := _cells_of_earlier_releases(study)):
+        lines.append(
+            f"{earlier:,} cells have results from an earlier release, which `ztpdist report` shows."
+        )
     running = output.is_in_use()
     live = output.state / "live.json"
     now = json.loads(live.read_text()) if running and live.exists() else {}
@@ -109,13 +124,26 @@ def describe_status(study: Study) -> str:
 def describe_plan(study: Study) -> str:
     progress = Progress.read(study)
     memory = cost.WORKER_BYTES + max(map(cost.memory, study.replicates))
-    disk = sum(map(cost.disk, study.settings)) + cost.RESULT_BYTES * study.size
-    return (
-        f"{progress.tally()}, on {len(study.settings):,} tensors.\n"
+    fits = _stored_fits(study, study.replicates)
+    disk = sum(map(cost.disk, study.settings)) + cost.RESULT_BYTES * study.size + fits
+    lines = [
+        f"{progress.tally()}, on {len(study.settings):,} tensors.",
         f"Estimate: {progress.core_seconds_left / 3600:,.3f} core-hours to go, "
-        f"{memory / 1e9:,.1f} GB of memory for each worker, {disk / 1e6:,.0f} MB of disk in all."
-        f"\n{_disk_shortage(progress)}"
-    ).strip()
+        f"{memory / 1e9:,.1f} GB of memory for each worker, {disk / 1e6:,.0f} MB of disk in all.",
+    ]
+    if fits >= 1e6:
+        lines.append(f"Stored fits are {fits / 1e6:,.0f} MB of that, which factors: false saves.")
+    if own := {group: count for group, count in study.replicates.items() if group.method.parts}:
+        dense = _stored_fits(study, own, dense=True)
+        more = f" Any that return dense rates add up to {dense / 1e6:,.0f} MB." * (dense >= 1e6)
+        lines.append(f"The time of your own estimators is a guess.{more}")
+    if progress.fitted:
+        lines.append(f"{progress.fitted:,} cells need only be scored, from their stored fits.")
+    return "\n".join([*lines, _disk_shortage(progress)]).strip()
+
+
+def _stored_fits(study: Study, cells: dict[Group, int], dense: bool = False) -> float:
+    return study.config.factors * sum(cost.stored_fit(g, dense) * n for g, n in cells.items())
 
 
 def check_disk(study: Study) -> None:
@@ -126,7 +154,9 @@ def check_disk(study: Study) -> None:
 
 def _disk_shortage(progress: Progress) -> str:
     study, output = progress.study, Output(progress.study.output)
-    needed: float = cost.RESULT_BYTES * (study.size - progress.done)
+    left = {group: len(replicates) for group, replicates in progress.unfinished.items()}
+    unfitted = 1 - progress.fitted / max(sum(left.values()), 1)
+    needed = unfitted * (cost.RESULT_BYTES * sum(left.values()) + _stored_fits(study, left))
     for setting in study.settings:
         stored = sum(path.stat().st_size for path in (output.tensors / setting.store).rglob("*"))
         needed += max(cost.disk(setting) - stored, 0) if progress.unfinished or not stored else 0
@@ -138,6 +168,14 @@ def _disk_shortage(progress: Progress) -> str:
         f"The study needs about {needed / 1e6:,.0f} MB more disk, and {free / 1e6:,.0f} MB is free "
         f"at {output.folder}. Make room, name another output or make the study smaller."
     )
+
+
+def _cells_of_earlier_releases(study: Study) -> int:
+    with open_records(Output(study.output).database) as records:
+        return sum(
+            max((records.count(group.key_under(n), count) for n in range(1, NUMERICS)), default=0)
+            for group, count in study.replicates.items()
+        )
 
 
 def _planned_workers(study: Study) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from ztpdist.data.files.writing import check_format
 from ztpdist.model.samplings import seed_for
 
 FORMAT = 2
-FAILED, PENDING = "failed", "pending"
+FAILED, PENDING, NOT_ASKED = "failed", "pending", "not_asked"
 
 # Format 2 added the last two. A cell's measures name its row of `versions`.
 _TABLES = {
@@ -50,6 +50,31 @@ class Record(NamedTuple):
 
     def measured(self) -> dict[str, Any]:
         return json.loads(self.measures)
+
+    def scores(self) -> dict[str, float]:
+        """The relative error, and the values of the metrics that were asked for."""
+        measured = self.measured().items()
+        scores = ((k, v) for k, v in measured if k == "relative_error" or "@" in k)
+        return {key: value for key, value in scores if isinstance(value, int | float)}
+
+    def lacks(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if f'"{key}": ' not in self.measures]
+
+    def with_scores(self, scores: Mapping[str, float | str | None]) -> Record:
+        """Text in place of a score says why its metric failed."""
+        measured = self.measured()
+        for key, score in scores.items():
+            measured.pop(f"{key}!", None)
+            measured[f"{key}!" if isinstance(score, str) else key] = score
+        return self._replace(measures=json.dumps(measured))
+
+    def outcome(self, keys: Iterable[str]) -> tuple[str, str]:
+        """Its status and reason, for a study that wants these scores too."""
+        if self.status == FAILED or not (lacking := self.lacks(keys)):
+            return self.status, self.reason
+        measured = self.measured()
+        reasons = [measured[f"{key}!"] for key in lacking if f"{key}!" in measured]
+        return (FAILED, " ".join(reasons)) if reasons else (PENDING, "")
 
 
 @cache
@@ -94,6 +119,10 @@ class Records:
     def fit(self, key: str, replicate: int) -> bytes | None:
         query = "SELECT fit FROM fits WHERE key = ? AND replicate = ?"
         return (self._db.execute(query, (key, replicate)).fetchone() or [None])[0]
+
+    def has_fit(self, key: str, replicate: int) -> bool:
+        query = "SELECT 1 FROM fits WHERE key = ? AND replicate = ?"
+        return self._db.execute(query, (key, replicate)).fetchone() is not None
 
     def versions(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT id, versions FROM versions"))

@@ -61,8 +61,8 @@ def _cells(records: Records) -> Iterator[Record]:
             yield record
         if reached > last:
             last, leap = reached, 1
-        else:  # Halving what is left, rather than leaping past the end, finds a short last stretch.
-            leap = min(2 * leap + 1, leap + (_END - landing) // 16 + 1)
+        else:  # Gently, and more so near the end, so as not to leap over what lies between gaps.
+            leap += min(leap // 8, (_END - landing) // 16) + 1
 
 
 def _scan(records: Records, start: int, forwards: bool) -> Iterator[tuple[int, Record]]:

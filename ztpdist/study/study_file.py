@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
+
+from ztpdist.data.files.writing import write_text
 
 
 class _Written:
@@ -56,6 +59,14 @@ def read_study_file(path: str | Path) -> Mapping[str, Any]:
     if not isinstance(content, Mapping):
         raise ValueError(f"{path}: expected keys and values, with experiments among them.")
     return content
+
+
+def write_study_file(path: Path, content: Mapping[str, Any], heading: str = "") -> None:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda value: True
+    yaml.dump(dict(content), text)
+    write_text(path, heading + text.getvalue())
 
 
 def overlaid(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,16 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ztpdist.data.chunked import Region, regions
-from ztpdist.data.files.writing import FORMAT_KEY, check_format, replacing
-from ztpdist.model.cp import CPModel
-from ztpdist.model.simulation import Setting
+from ztpdist.data.files.writing import FORMAT_KEY, check_format, replacing, write_text
+from ztpdist.model.cp import CPModel, DenseModel
+from ztpdist.model.returned import UNKNOWN_RANK
+from ztpdist.model.simulation import Setting, Truth, rates_within
+from ztpdist.parts import PartFailed
 from ztpdist.study.cost import DENSE_RATES_UP_TO
 from ztpdist.study.data import DataSetting
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 added rates with no factors, and the attributes from which data can be replayed."""
 
 MISSING = -1
 """The fill value. Zarr reads a lost chunk as its fill, so that must be no count and no rate."""
@@ -38,6 +43,7 @@ class StoredTensor:
 
     def __init__(self, folder: Path, setting: Setting | DataSetting) -> None:
         self.path, self.setting = folder / setting.store, setting
+        self.failure = self.path.with_suffix(".failed")
         self._arrays: dict[str, Any] = {}
 
     def read(self, name: str, region: Region = ()) -> np.ndarray:
@@ -51,8 +57,16 @@ class StoredTensor:
             raise self._damaged(name, "a chunk is missing")
         return values
 
-    def truth(self) -> CPModel:
+    def truth(self) -> Truth:
+        if isinstance(self.setting, Setting) and self.setting.generator.version:
+            with suppress(*_UNREADABLE):
+                if zarr.open_group(self.path, mode="r").attrs["dense"]:
+                    return DenseModel(self.read("rates"), UNKNOWN_RANK)
         return CPModel(tuple(self.read(f"factor_{n}") for n in range(len(self.setting.shape))))
+
+    def check_drawn(self) -> None:
+        if self.failure.exists():
+            raise PartFailed(self.failure.read_text("utf-8"))
 
     def _damaged(self, name: str, cause: object) -> DamagedTensor:
         return DamagedTensor(f"{self.path / name} is damaged ({cause}). A rerun regenerates it.")
@@ -68,7 +82,6 @@ def _chunk_tasks(folder: Path, setting: Setting | DataSetting) -> Iterator[Calla
     stored = StoredTensor(folder, setting)
     chunks = list(regions(setting.grid.edges))
     modes = [f"mode_{n}" for n in range(len(setting.shape))]
-    _ensure_group(stored.path, setting)
 
     def tasks(name: str, draw: Any, where: list[Region], **layout: Any) -> list[Any]:
         array = _ensure_array(stored.path / name, **layout)
@@ -76,31 +89,65 @@ def _chunk_tasks(folder: Path, setting: Setting | DataSetting) -> Iterator[Calla
 
     grid = {"shape": setting.shape, "chunks": setting.grid.chunk, "dimension_names": modes}
     if isinstance(setting, DataSetting):
-        for name, array in setting.arrays().items():
-            yield from tasks(name, array.__getitem__, chunks, dtype="float64", **grid)
+        _ensure_group(stored.path, setting.described())
+        for name in ("counts", "exposure")[: 1 + setting.exposed]:
+            yield from tasks(name, _data(setting, name).__getitem__, chunks, dtype=float, **grid)
         return
-    truth = setting.draw_rates()
-    for n, factor in enumerate(truth.factors):
+    if (truth := _truth(stored, setting)) is None:
+        return
+    _ensure_group(stored.path, setting.described() | {"dense": isinstance(truth, DenseModel)})
+    factors = truth.factors if isinstance(truth, CPModel) else ()
+    for n, factor in enumerate(factors):
         whole = {"shape": factor.shape, "chunks": factor.shape, "dtype": "float64"}
         names = [modes[n], "component"]
         yield from tasks(f"factor_{n}", factor.__getitem__, [()], dimension_names=names, **whole)
-    greatest = np.prod([factor.max(axis=0) for factor in truth.factors], axis=0).sum()
+    if isinstance(truth, CPModel):
+        greatest = np.prod([factor.max(axis=0) for factor in factors], axis=0).sum()
+    else:
+        greatest = truth.rates.max()
     dtype = np.min_scalar_type(-int(greatest + 12 * math.sqrt(greatest) + 50))
     yield from tasks("counts", partial(setting.draw_counts, truth), chunks, dtype=dtype, **grid)
-    if math.prod(setting.shape) <= DENSE_RATES_UP_TO:
-        yield from tasks(
-            "rates", lambda at: truth.part(at).dense(), chunks, dtype="float64", **grid
-        )
+    if math.prod(setting.shape) <= DENSE_RATES_UP_TO or not factors:
+        yield from tasks("rates", partial(rates_within, truth), chunks, dtype="float64", **grid)
 
 
-def _ensure_group(path: Path, setting: Setting | DataSetting) -> None:
+def _truth(stored: StoredTensor, setting: Setting) -> Truth | None:
+    """None if the generator fails, whose reason is then left for the setting's cells."""
+    if setting.generator.version:  # It may be slow, or may not draw the same again.
+        with suppress(DamagedTensor):
+            return stored.truth()
+        shutil.rmtree(stored.path, ignore_errors=True)
+    stored.failure.unlink(missing_ok=True)
     try:
-        found = zarr.open_group(path, mode="r").attrs[FORMAT_KEY]
+        return setting.draw_rates()
+    except PartFailed as error:
+        write_text(stored.failure, str(error))
+        return None
+
+
+def _data(setting: DataSetting, name: str) -> np.ndarray:
+    """The counts as they were when the identity was taken, whatever the file holds now."""
+    counts: Any = setting.counts
+    if isinstance(counts, Path):
+        original = StoredTensor(counts.parent, setting)
+        original.path = counts
+        return original.read(name)
+    dense = counts.to_numpy()
+    return dense if name == "counts" else np.where(np.isnan(dense), 1.0, counts.dense_exposure())
+
+
+def _ensure_group(path: Path, described: dict[str, Any]) -> None:
+    attributes = json.loads(json.dumps({FORMAT_KEY: FORMAT, **described}))
+    try:
+        group = zarr.open_group(path, mode="r+")
+        found = int(group.attrs[FORMAT_KEY])  # type: ignore[arg-type]
     except _UNREADABLE:
         with replacing(path) as draft:
-            zarr.create_group(draft, attributes={FORMAT_KEY: FORMAT, **setting.described()})
+            zarr.create_group(draft, attributes=attributes)
     else:
-        check_format(path, int(found), FORMAT)  # type: ignore[arg-type]
+        check_format(path, found, FORMAT)
+        if found < FORMAT:
+            group.update_attributes(attributes)
 
 
 def _ensure_array(path: Path, **layout: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ztpdist.model.samplings import check_sampling
+from ztpdist.model.samplings import check_fraction
 
 
 class LowerBound(NamedTuple):
@@ -24,7 +24,7 @@ class LowerBound(NamedTuple):
 
 def sigma(rates: Any, p: float) -> float:
     """Theorem 1's sigma-tilde. The sigma of Lemma 2 is sqrt(p) times this."""
-    check_sampling(p, "bernoulli")
+    check_fraction(p)
     rates = np.asarray(rates, float)
     return spread(rates + (1 - p) * rates**2)
 

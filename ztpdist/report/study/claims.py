@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ztpdist.model.simulation import Setting
 from ztpdist.model.theory.tensor import kappa, size_condition
+from ztpdist.report.study.theory import as_in_the_paper
 
 TIE = 1.02
 """Mean errors within this ratio count as equal: local optima alone differ by about as much."""
@@ -18,6 +18,7 @@ TIE = 1.02
 HOLDS, FAILS, NOT_COVERED = "holds", "fails", "not covered"
 
 _METHODS = ["poisson", "oracle", "ztp"]
+_COLUMNS = ["group", "mean", "fits", "failed", "pending"]
 _SETTING = ["shape", "order", "rank", "beta", "alpha", "sampling", "solver"]
 
 Finding = tuple[bool, str] | None
@@ -47,22 +48,18 @@ def judge(summaries: list[pd.DataFrame]) -> list[Verdict]:
 def _paper_like_means(summaries: list[pd.DataFrame]) -> pd.DataFrame:
     """A row for each setting and fraction, and a column of mean errors for each method.
 
-    Only the paper's generator, fitted at its true rank, counts. So does no mean that lacks a cell.
+    Only the paper's protocol, fitted at the true rank, counts. So does no mean that lacks a cell.
     """
     rows: dict[tuple, dict] = {}
-    for row in pd.concat(summaries).sort_values("fits").itertuples():
-        group, setting = row.group, row.group.setting
-        if not (isinstance(setting, Setting) and setting.generator == "uniform"):
+    for row in pd.concat(s[_COLUMNS] for s in summaries).sort_values("fits").itertuples():
+        group, setting, method = row.group, row.group.setting, row.group.method
+        if not as_in_the_paper(group) or row.failed + row.pending:
             continue
-        if (
-            group.method in _METHODS
-            and group.fit_rank == setting.rank
-            and not row.failed + row.pending
-        ):
+        if method.plain in _METHODS and method.rank == setting.rank:
             key = (setting.shape, len(setting.shape), setting.rank, setting.beta, setting.alpha)
-            key += (group.sampling, repr(group.solver), group.fraction)  # type: ignore[assignment]
+            key += (group.sampling.use, repr(method.solver), group.fraction)  # type: ignore[assignment]
             point = rows.setdefault(key, dict(zip([*_SETTING, "fraction"], key, strict=True)))
-            point[group.method] = row.error
+            point[method.plain] = row.mean
     means = pd.DataFrame(rows.values(), columns=[*_SETTING, "fraction", *_METHODS])
     means["gap"] = means["ztp"] / means["oracle"]
     means["cells"] = [float(math.prod(shape)) for shape in means["shape"]]

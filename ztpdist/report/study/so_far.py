@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from ztpdist.report.study.page import write_report
 from ztpdist.study.cells import Study
+from ztpdist.study.data import DataSetting
 from ztpdist.study.gather import gather
 from ztpdist.study.output import PUBLISH_SECONDS, Output
+from ztpdist.study.replay import write_replay
 from ztpdist.study.salvage import repair
+from ztpdist.study.tensors import ensure_tensors
 
 
 def report_so_far(study: Study) -> list[str]:
@@ -16,10 +19,14 @@ def report_so_far(study: Study) -> list[str]:
         raise ValueError(f"{output.folder} has no results yet. Start the study with ztpdist run.")
     output.claim([sweep.name for sweep in study.sweeps])
     repaired = ""
-    if not output.is_in_use():
+    if idle := not output.is_in_use():
         with output.lock("write", PUBLISH_SECONDS):
             repaired = repair(output.database)
     with output.lock("publish", PUBLISH_SECONDS):
         notes = gather(study)
+        if idle:  # A run has written its own.
+            data = [setting for setting in study.settings if isinstance(setting, DataSetting)]
+            ensure_tensors(output.tensors, data, 1)
+            write_replay(study)
         write_report(study)
     return [note for note in (repaired, *notes, f"The report is {output.report}") if note]

@@ -1,131 +1,136 @@
-"""The tables of an experiment's section of the report."""
+"""The tables of an experiment's results: means, paired differences and times."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ztpdist.model.theory.tensor import error_bound, kappa, size_condition
 from ztpdist.report.page import number
-from ztpdist.report.study.figures import METHOD_STYLES
-from ztpdist.report.study.summary import horizontal_axis, log_slope, panels, swept
-from ztpdist.study.cells import Sweep
+from ztpdist.report.study.summary import ERROR, Summary, as_text, axis_name
+from ztpdist.report.study.uncertainty import LEVEL
 
 MOST_ROWS = 1000
+_ALL_PAIRS_UP_TO = 4
+
+_STATISTICS = ["mean", "standard_error", "low", "high", "deviation", "units"]
 
 
 class Table(NamedTuple):
-    """A cell is text, or a pair of text and a warning."""
+    """A cell is text, or a pair of text and a warning. `data` has the numbers whole and tidy."""
 
+    name: str
     title: str
     note: str
     header: list[str]
     rows: list[list[Any]]
+    data: pd.DataFrame | None = None
 
 
-def tables(sweep: Sweep, summary: pd.DataFrame) -> list[Table]:
-    found = [_means(sweep, summary)]
-    if "generator" in summary:
-        found += [_tensor_theory(sweep, summary), _matrix_theory(sweep, summary)]
-    return [table for table in found if table.rows]
+def metric_title(metric: str) -> str:
+    return "relative error" if metric == ERROR else metric
 
 
-def _means(sweep: Sweep, summary: pd.DataFrame) -> Table:
-    names, methods = swept(sweep) or ["fraction"], sweep.axes["method"]
-    points = len(summary) // len(methods)  # The method is the outermost axis.
-    records = summary.to_dict("records")
-    rows = [
-        [
-            *(f"{v:g}" if isinstance(v := records[point][n], float) else str(v) for n in names),
-            *map(_mean, records[point::points]),
-        ]
-        for point in range(min(points, MOST_ROWS))
-    ]
-    note = (
-        "Mean relative error ± its standard deviation over "
-        "replicates. Unconverged fits are in the mean."
-    )
-    if "generator" not in summary:
+def result_tables(summary: Summary) -> list[Table]:
+    tables = []
+    for metric in summary.metrics:
+        tables.append(_means(summary, metric))
+        if len(summary.titles) > 1:
+            tables.append(_differences(summary, metric))
+    return [*tables, _times(summary)]
+
+
+def _means(summary: Summary, metric: str) -> Table:
+    table, draws = summary.errors if metric == ERROR else summary.of(metric), summary.sweep.draws
+
+    def cell(row: Any) -> tuple[str, str]:
+        spread = row["standard_error" if draws > 1 else "deviation"]
+        text = number(row["mean"])
+        if not math.isnan(spread):
+            text += f" ({spread:.2g})" if draws > 1 else f" ± {spread:.2g}"
+        if not math.isnan(row.get("total_ratio", math.nan)):
+            text += f" (total ×{number(row['total_ratio'])})"
+        states = ("unconverged", "failed", "pending")
+        return text, ", ".join(f"{row[state]} {state}" for state in states if row[state])
+
+    note = f"Mean {metric_title(metric)}"
+    if draws > 1:
+        note += f", and in brackets its Monte Carlo standard error over {draws} draws."
+    else:
+        note += " ± its standard deviation over replicates, on one tensor."
+    note += " Unconverged fits are in the mean."
+    if "generator" not in table and metric == ERROR:
         note += " Errors are against the real counts in the cells that were set to zero."
         note += " The total is the sum of the fitted rates over the real one, and should be near 1."
-    if points > MOST_ROWS:
-        note += (
-            f" These are the first {MOST_ROWS:,} of {points:,} rows; the CSV file has every cell."
-        )
-    return Table("Mean errors", note, [*names, *(METHOD_STYLES[m][0] for m in methods)], rows)
+    data = _tidy(summary, table, [*_STATISTICS, "fits", "unconverged", "failed", "pending"])
+    title = "Mean errors" if metric == ERROR else f"Mean {metric}"
+    return _wide(summary, _by_method(summary, table), cell, f"{metric}-means", title, note, data)
 
 
-def _mean(row: Any) -> tuple[str, str]:
-    deviation = 0 if row["deviation"] < 1e-9 * row["error"] else row["deviation"]  # Only rounding.
-    text = number(row["error"]) + (f" ± {deviation:.2g}" if row["fits"] > 1 else "")
-    if not math.isnan(row["total_ratio"]):
-        text += f" (total ×{number(row['total_ratio'])})"
-    return text, ", ".join(f"{row[k]} {k}" for k in ("unconverged", "failed", "pending") if row[k])
-
-
-def _tensor_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
-    rows = []
-    covered = summary[summary.method.isin(["oracle", "ztp"]) & (summary.generator == "uniform")]
-    for title, panel in panels(sweep, covered)[:MOST_ROWS] if len(covered) else ():
-        for method, fits in panel.groupby("method", sort=False):
-            bounds = [math.sqrt(_tensor_bound(group)) for group in fits.group]
-            along_fraction = horizontal_axis(sweep) == "fraction"
-            held = [
-                f"{fits[n].sum()} of {fits.fits.sum()}" for n in ("likelier", "in_range", "premise")
-            ]
-            conditions = {size_condition(group.setting.shape) for group in fits.group}
-            rows.append(
-                [
-                    title or "all",
-                    METHOD_STYLES[str(method)][0],
-                    {1: "met" if True in conditions else "not met", 2: "mixed"}[len(conditions)],
-                    number(math.sqrt(kappa(fits.beta.min()))) if method == "ztp" else "",
-                    number(log_slope(fits.fraction, fits.error) if along_fraction else math.nan),
-                    (number(min(bounds)), "vacuous" if min(bounds) > 1 else ""),
-                    *held,
-                ]
-            )
-    header = ["Setting", "Method", "Size condition", "√κ", "Slope in |Ω|", "Least bound"]
-    header += ["As likely as M", "Within [β, α]", "Premise held"]
+def _differences(summary: Summary, metric: str) -> Table:
+    table, titles = summary.differences(metric), summary.titles
+    pairs = dict(iter(table.groupby(["estimator", "baseline"], sort=False)))
+    over = "fresh draws of M and X" if summary.sweep.draws > 1 else "replicates on this one tensor"
     note = (
-        "Theorems A.1 and A.2 bound the error of a fit that is as likely as M and keeps every rate "
-        "within [β, α]. The bound falls with a slope of about −0.25 in log |Ω|, and is vacuous "
-        "above 1, the error of estimating zero."
+        f"Mean difference in {metric_title(metric)} between methods that were given the same "
+        f"counts, with its {LEVEL:.0%} interval over {over}. A star marks an interval that "
+        "excludes 0, with no allowance for their number."
     )
-    return Table("Beside the theory", note, header, rows)
+    if len(titles) > _ALL_PAIRS_UP_TO:
+        own = [row.estimator for row in summary.points.itertuples() if row.group.method.parts]
+        focus = own[0] if own else next(iter(titles))
+        pairs = {pair: rows for pair, rows in pairs.items() if focus in pair}
+        note += f" These are the pairs with {titles[focus]}; the CSV file has all."
+
+    def cell(row: Any) -> str:
+        if math.isnan(row["low"]):
+            return number(row["mean"])
+        star = " *" if row["low"] > 0 or row["high"] < 0 else ""
+        return f"{number(row['mean'])} [{number(row['low'])}, {number(row['high'])}]{star}"
+
+    columns = {f"{titles[a]} − {titles[b]}": rows for (a, b), rows in pairs.items()}
+    data = _tidy(summary, table[table["units"] > 0], ["baseline", *_STATISTICS])
+    title = f"Paired differences in {metric_title(metric)}"
+    return _wide(summary, columns, cell, f"{metric}-differences", title, note, data)
 
 
-def _tensor_bound(group: Any) -> float:
-    truth = group.setting
-    trusted = max(1, round(group.fraction * math.prod(truth.shape)))
-    return error_bound(
-        group.method, truth.shape, truth.rank, truth.beta, truth.alpha, trusted, group.fit_rank
+def _times(summary: Summary) -> Table:
+    columns = _by_method(summary, summary.errors)
+    note = "Median seconds in the estimator, on one core."
+    data = _tidy(summary, summary.errors, ["median_seconds"])
+    return _wide(
+        summary, columns, lambda row: number(row["median_seconds"]), "times", "Times", note, data
     )
 
 
-def _matrix_theory(sweep: Sweep, summary: pd.DataFrame) -> Table:
-    x, nuclear = horizontal_axis(sweep), summary[summary.method == "nuclear"]
-    rows = [
-        [
-            title or "all",
-            number(log_slope(fits[x], fits.error)),
-            number(log_slope(fits[x], fits.predicted_rate)),
-            (number(fits.error_bound.min()), "vacuous" if fits.error_bound.min() > 1 else ""),
-            f"{fits.feasible.sum()} of {fits.fits.sum()}",
-            f"{fits.bounded.sum()} of {fits.feasible.sum()}",
-        ]
-        for title, fits in (panels(sweep, nuclear)[:MOST_ROWS] if len(nuclear) else ())
-    ]
-    header = ["Setting", f"Slope in {x}", "Slope of rate (3)", "Least bound (5)", "M feasible"]
-    note = "Bound (5) applies wherever M is feasible. Slopes are of log relative error."
-    if nuclear.generator.str.startswith("block").any():
-        note += (
-            " Minimax bounds are for the worst M of a class, so one M's error may lie below them: "
-            "Theorem 2 (block_variance) holds with a probability under 1/2, and Theorem 3 "
-            "(block_missing) bounds the expected squared error, of which the root is drawn."
-        )
-    return Table(
-        "The nuclear-norm estimator beside its theory", note, [*header, "Bound held"], rows
-    )
+def _by_method(summary: Summary, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    shown = summary.titles if len({*summary.titles.values()}) == len(summary.titles) else {}
+    return {shown.get(str(m), str(m)): rows for m, rows in table.groupby("estimator", sort=False)}
+
+
+def _wide(
+    summary: Summary,
+    columns: dict[str, pd.DataFrame],
+    cell: Callable[[Any], Any],
+    name: str,
+    title: str,
+    note: str,
+    data: pd.DataFrame,
+) -> Table:
+    """A row for each setting, and a column for each of the tables."""
+    axes = summary.swept or ["fraction"]
+    cells: dict[tuple[Any, ...], list[Any]] = {}
+    for at, rows in enumerate(columns.values()):
+        for row in rows.iloc[: MOST_ROWS + 1].to_dict("records"):
+            cells.setdefault(tuple(row[axis] for axis in axes), [""] * len(columns))[at] = cell(row)
+    if len(cells) > MOST_ROWS:
+        note += f" These are the first {MOST_ROWS:,} rows; the CSV file has all."
+    shown = [[*map(as_text, setting), *row] for setting, row in cells.items()][:MOST_ROWS]
+    return Table(name, title, note, [*map(axis_name, axes), *columns], shown, data)
+
+
+def _tidy(summary: Summary, table: pd.DataFrame, results: list[str]) -> pd.DataFrame:
+    tidy = table[[*summary.axes, *results]].rename(columns={"estimator": "method"})
+    return tidy.rename(columns=axis_name)

@@ -18,6 +18,7 @@ class Tally:
     pending: int = 0
     seconds: float = 0.0
     failures: list[tuple[Cell, str]] = field(default_factory=list)
+    versions: set[str] = field(default_factory=set)
     _counted: dict[Group, int] = field(default_factory=dict)
 
     @property
@@ -25,6 +26,8 @@ class Tally:
         return len(self.failures)
 
     def include(self, sweep: Sweep, dataset: xr.Dataset) -> None:
+        if "versions" in dataset:
+            self.versions |= set(dataset["versions"].to_numpy().ravel().tolist())
         names = ("status", "reason", "seconds")
         columns = (dataset[name].to_numpy().reshape(-1, sweep.replicates) for name in names)
         for group, status, reason, seconds in zip(sweep.groups, *columns, strict=True):

@@ -1,0 +1,61 @@
+"""A report's statistics against SciPy's, from the tidy table alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import StudyFolder
+from scipy import stats
+
+from ztpdist.report.study.page import write_report
+from ztpdist.report.study.uncertainty import mean_with_interval
+
+ODD = r"a_b & 50% <i>$\x"
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    folder = StudyFolder(tmp_path_factory.mktemp("report"))
+    design = {"size": 6, "rank": 1, "fraction": [0.6, 0.9]}
+    folder.write(
+        replicates=3,
+        methods=["poisson", {"name": ODD, "use": "constant"}],
+        experiments={"many": design | {"draws": 4}, "one": design},
+    )
+    write_report(folder.fit())
+    return folder.output
+
+
+@pytest.mark.parametrize(("experiment", "unit"), [("many", "draw"), ("one", "replicate")])
+def test_intervals_are_over_the_independent_units(reported, experiment, unit):
+    cells = pd.read_csv(reported / f"{experiment}.csv").query("fraction == 0.9")
+    units = cells.pivot_table("relative_error", unit, "method")
+    means, differences = (
+        pd.read_csv(reported / f"tables/{experiment}/relative_error-{name}.csv")
+        .query("fraction == 0.9")
+        .set_index("method")
+        .loc[ODD]
+        for name in ("means", "differences")
+    )
+    assert means.standard_error == pytest.approx(stats.sem(units[ODD]))
+    alone, paired = stats.ttest_1samp(units[ODD], 0), stats.ttest_rel(units[ODD], units["poisson"])
+    assert (means.low, means.high) == pytest.approx(alone.confidence_interval())
+    assert (differences.low, differences.high) == pytest.approx(paired.confidence_interval())
+    assert differences.baseline == "poisson"
+
+
+def test_the_page_says_what_its_bands_describe_and_names_stay_text(reported):
+    many, one = (reported / "report.html").read_text().split('<h2 id="experiment-')[1:]
+    assert "Monte Carlo standard error of 4 draws" in many
+    assert "that tensor alone" in one
+    assert "that tensor alone" not in many
+    assert "<i>" not in many
+    latex = (reported / "tables/many/relative_error-means.tex").read_text()
+    assert r"fraction & Poisson & a\_b \& 50\% $<$i$>$\$\textbackslash{}x \\" in latex
+    assert all(path.read_text().isascii() for path in reported.glob("tables/many/*.tex"))
+
+
+def test_intervals_cover_when_replicates_share_most_of_their_noise():
+    rng = np.random.default_rng(0)
+    values = rng.gamma(8, size=(4000, 20, 1)) + 0.1 * rng.normal(size=(4000, 20, 5))
+    found = mean_with_interval(values)
+    assert 0.93 < ((found.low < 8) & (found.high > 8)).mean() < 0.96

@@ -1,0 +1,61 @@
+"""A report's tables as CSV and LaTeX files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ztpdist.data.files.writing import spreadsheet_text
+from ztpdist.report.study.tables import Table
+
+_MATH = {
+    **{"±": r"\pm", "×": r"\times", "−": "-", "≤": r"\leq", "≥": r"\geq", "√": r"\surd"},
+    **{"κ": r"\kappa", "β": r"\beta", "α": r"\alpha", "Ω": r"\Omega", "|": "|", "<": "<", ">": ">"},
+}
+_LATEX = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        **{character: f"${command}$" for character, command in _MATH.items()},
+        # A row that starts with one of these would be read as an argument of the \\ before it.
+        **{character: f"{{{character}}}" for character in "[*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "–": "--",
+        "\n": " ",
+    }
+)
+_WRAPPED_ABOVE = 50
+
+
+def export(tables: Iterable[Table], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for table in tables:
+        rows = [[*map(_text, row)] for row in table.rows]
+        data = pd.DataFrame(rows, columns=table.header) if table.data is None else table.data
+        (folder / f"{table.name}.csv").write_text(spreadsheet_text(data), "utf-8")
+        (folder / f"{table.name}.tex").write_text(_latex(table, rows), "utf-8")
+
+
+def _text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else f"{cell[0]} ({cell[1]})" if cell[1] else cell[0]
+
+
+def _latex(table: Table, rows: list[list[str]]) -> str:
+    """A `tabular` for the booktabs package, to put in a table with a caption of one's own."""
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+
+    widths = (max(map(len, column)) for column in zip(table.header, *rows, strict=True))
+    columns = "".join(r"p{0.38\linewidth}" if width > _WRAPPED_ABOVE else "l" for width in widths)
+    lines = [
+        f"% {table.title}. {table.note}".translate(_LATEX).removeprefix("\\"),
+        rf"\begin{{tabular}}{{{columns}}}",
+        *(r"\toprule", line(table.header), r"\midrule", *map(line, rows), r"\bottomrule"),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,40 @@
+"""How near a fit is to the truth."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.model import cp
+from ztpdist.model.simulation import Truth, error_against
+from ztpdist.study.metrics import Metric
+
+
+@Metric.built_in(standard=True)
+def relative_error(fit: Estimate, truth: Truth | None = None, held_out: Any = None) -> float:
+    """||estimate - M|| / ||M|| in the Frobenius norm; for a data file, against the real counts in
+    the cells set to zero."""
+    if truth is not None:
+        return error_against(fit, truth)
+    errors, real = (held_out.expected - held_out.real)[held_out.lost], held_out.real[held_out.lost]
+    return math.sqrt(np.square(errors).sum() / np.square(real).sum())
+
+
+@Metric.built_in(standard=True)
+def factor_match_score(fit: Estimate, truth: Truth | None = None) -> float | None:
+    """Mean product of cosines between paired components; 1 is a perfect match."""
+    if isinstance(fit.model, cp.CPModel) and isinstance(truth, cp.CPModel):
+        return cp.factor_match_score(fit.model, truth)
+    return None
+
+
+@Metric.built_in(standard=True)
+def total_ratio(held_out: Any = None) -> float | None:
+    """Sum of the fitted rates over the known cells, over the real total."""
+    if held_out is None:
+        return None
+    known = ~np.isnan(held_out.real)
+    return held_out.expected[known].sum() / held_out.real[known].sum()

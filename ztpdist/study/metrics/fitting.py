@@ -1,0 +1,64 @@
+"""What a fit says of itself."""
+
+from __future__ import annotations
+
+from ztpdist.estimators.own import OwnFit
+from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.study.metrics import Metric
+
+
+@Metric.built_in(standard=True)
+def objective(fit: Estimate) -> float | None:
+    """Negative log-likelihood of the cells used, or nuclear norm, at the estimate."""
+    return getattr(fit, "objective", None)
+
+
+@Metric.built_in(standard=True)
+def true_objective(fit: Estimate) -> float | None:
+    """Negative log-likelihood of the cells used, at the true M."""
+    return getattr(fit, "reference_objective", None)
+
+
+@Metric.built_in(standard=True)
+def least_rate(rate_range: tuple[float, float]) -> float:
+    """Least fitted rate."""
+    return rate_range[0]
+
+
+@Metric.built_in(standard=True)
+def greatest_rate(rate_range: tuple[float, float]) -> float:
+    """Greatest fitted rate."""
+    return rate_range[1]
+
+
+@Metric.built_in(standard=True)
+def iterations(fit: Estimate) -> int | None:
+    """Solver iterations."""
+    return (fit.iterations or None) if isinstance(fit, OwnFit) else fit.iterations
+
+
+@Metric.built_in(standard=True)
+def cells_used(fit: Estimate) -> int:
+    """Cells that the method used."""
+    return fit.cells_used
+
+
+@Metric.built_in(standard=True)
+def empty_slices(fit: Estimate) -> int | None:
+    """Slices with no usable cell, which were given the mean of the others."""
+    return sum(map(len, fit.empty_slices)) if hasattr(fit, "empty_slices") else None
+
+
+@Metric.built_in(standard=True)
+def fitted_rank(fit: Estimate) -> int | None:
+    """Rank of the estimate."""
+    return (fit.rank or None) if isinstance(fit, OwnFit) else fit.rank
+
+
+@Metric.built_in(standard=True)
+def false_share(fit: Estimate, told_mask: bool) -> float | None:
+    """Estimated share of cells that were lost; 0 where a fit found none."""
+    try:
+        return None if told_mask else getattr(fit, "false_share", None)
+    except ValueError:  # It would take the counts, and they were too many to keep.
+        return None
