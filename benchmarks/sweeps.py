@@ -1,6 +1,8 @@
 """Whole Snakemake runs: scaling with workers, the cost of orchestration, and a billion cells."""
 
 import argparse
+import itertools
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +14,11 @@ from pathlib import Path
 import pandas as pd
 import psutil
 from ruamel.yaml import YAML
+
+from ztpdist.study.cells import Cell
+from ztpdist.study.measure import measure
+from ztpdist.study.problems import Problem, Tensor
+from ztpdist.study.replay import stored_study
 
 ROOT = Path(__file__).parents[1]
 
@@ -67,11 +74,22 @@ def orchestration(folder, cells=400_000):
     """The constant baseline is the cheapest fit, so it leaves orchestration nowhere to hide."""
     tiny = {"size": 4, "order": 2, "rank": 1, "beta": 4, "alpha": 8, "fraction": [0.7, 0.8, 0.9, 1]}
     config = {"replicates": cells // 4, "methods": "constant", "experiments": {"tiny": tiny}}
-    whole, dispatch, fitting, peaks = run(folder, config, 2)
-    print(f"Run {whole:.0f} s, dispatch {dispatch:.0f} s, fits {fitting:.0f} core-seconds")
-    print(f"Core time outside fits, all steps: {(2 * whole - fitting) / cells * 1e3:.2f} ms a cell")
+    whole, dispatch, _, peaks = run(folder, config, 2)
+    spent, bare = sum(os.times()[2:4]) / cells, bare_cell(folder / "out")
+    print(f"Run {whole:.0f} s, dispatch {dispatch:.0f} s. CPU time a cell, in all processes:")
+    print(f"{spent * 1e3:.2f} ms, of which {(spent - bare) * 1e3:.2f} ms is orchestration")
     print(f"Peak MB {peaks}, {sum(p.is_file() for p in folder.rglob('*'))} files")
     print(f"Rerun {run(folder, config, 2)[0]:.1f} s")
+
+
+def bare_cell(output, replicates=3000):
+    """CPU seconds to sample, fit and score a cell in a plain loop, storing nothing."""
+    groups = stored_study(output).replicates
+    tensor = Tensor(output / "tensors", next(iter(groups)).setting)
+    started = time.process_time()
+    for cell in itertools.starmap(Cell, itertools.product(groups, range(replicates))):
+        measure(cell, Problem(tensor, cell), {}, keep_fit=False, client=None)
+    return (time.process_time() - started) / (len(groups) * replicates)
 
 
 def billion(folder):

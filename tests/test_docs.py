@@ -20,10 +20,10 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "builtins"}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(code, namespace)
-        elif language == "yaml" and (name := re.match(r"# (\S+)", code)):
+        if language != "sh" and (name := re.match(r"# (\S+\.(py|yaml))\n", code)):
             (tmp_path / name[1]).write_text(code)
+        elif language == "python":
+            exec(code, namespace)
         elif language == "sh":
             for words in (shlex.split(line, comments=True) for line in code.splitlines()):
                 if words[:1] == ["ztpdist"]:

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from conftest import StudyFolder
+from conftest import ROOT, StudyFolder
 
 import ztpdist
 from ztpdist.study.cells import Study
@@ -25,21 +25,6 @@ SHAPED = {
     "fraction": 0.8,
     "methods": "ztp",
 }
-USERS_SNAKEFILE = """
-from ztpdist.study.pipeline import SNAKEFILE
-
-module sweep:
-    snakefile: SNAKEFILE
-    config: {"study": "study.yaml"}
-
-use rule * from sweep as sweep_*
-
-rule lines:
-    default_target: True
-    input: rules.sweep_all.input, table="results/small.csv"
-    output: "lines.txt"
-    shell: "wc -l < {input.table} > {output}"
-"""
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +115,10 @@ def test_a_module_repairs_damaged_records_and_results(finished, study):
     next((study.output / "small.zarr/relative_error").glob("0*")).unlink()
     database = study.output / "cells.sqlite"
     database.write_bytes(database.read_bytes()[:6000])
-    (study.folder / "Snakefile").write_text(USERS_SNAKEFILE)
+    (documented,) = re.findall(
+        r"```snakemake\n(.*?)```", (ROOT / "docs/studies.md").read_text(), re.S
+    )
+    (study.folder / "Snakefile").write_text(documented.replace("vary_beta", "small"))
 
     def snakemake():
         command = [sys.executable, "-m", "snakemake", "--cores", "2"]

@@ -7,10 +7,10 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import spec_from_loader
+from importlib.util import find_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -116,5 +116,8 @@ class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
             return top == self._package
         elsewhere = [path for path in sys.path if Path(path).resolve() != self.folder.resolve()]
         installed = PathFinder.find_spec(top, elsewhere)
+        if not (installed or (self.folder / (self._path(top) or "")).is_file()):
+            with suppress(ValueError):  # A bare folder may be the clone of an editable install.
+                installed = find_spec(top)
         is_real = top in (*sys.stdlib_module_names, "ztpdist") or (installed and installed.origin)
         return not is_real

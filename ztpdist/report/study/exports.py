@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,6 @@ _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
         **{character: f"${command}$" for character, command in _MATH.items()},
-        # A row that starts with one of these would be read as an argument of the \\ before it.
-        **{character: f"{{{character}}}" for character in "[*"},
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
@@ -48,7 +47,9 @@ def _latex(table: Table, rows: list[list[str]]) -> str:
     """A `tabular` for the booktabs package, to put in a table with a caption of one's own."""
 
     def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+        text = " & ".join(re.sub(r"(?<![\w-])-(?=\d)", "−", c).translate(_LATEX) for c in cells)
+        # A row that starts with one of these would be read as an argument of the \\ before it.
+        return "{}" * text.startswith(("[", "*")) + text + r" \\"
 
     widths = (max(map(len, column)) for column in zip(table.header, *rows, strict=True))
     columns = "".join(r"p{0.38\linewidth}" if width > _WRAPPED_ABOVE else "l" for width in widths)

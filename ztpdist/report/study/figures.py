@@ -82,7 +82,7 @@ def _panel(axes: Any, summary: Summary, table: pd.DataFrame, styles: Styles) -> 
     x = summary.horizontal_axis
     for method, title in summary.titles.items():
         rows, style = table[table.estimator == method], styles[method]
-        axes.plot(rows[x], rows["mean"], label=title, lw=1.3, ms=3.5, **style)
+        axes.plot(rows[x], rows["mean"], label=title, lw=1.3, ms=5, mfc="none", **style)
         band = (rows[x], rows.lowest, rows.highest)
         if len(rows) > 1:
             axes.fill_between(*band, color=style["color"], alpha=0.18, lw=0)
@@ -125,6 +125,7 @@ def _legend(figure: Figure, columns: int) -> None:
     }
     if named:
         across = min(len(named), columns + (3 if max(map(len, named)) < 13 else 1))
+        across = math.ceil(len(named) / math.ceil(len(named) / across))  # In even rows.
         figure.legend(named.values(), named, loc="outside upper center", ncols=across)
 
 

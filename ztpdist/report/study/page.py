@@ -81,10 +81,9 @@ def _section(study: Study, summary: Summary, styles: Styles) -> dict[str, Any]:
     given: Any = study.config.experiments[sweep.name]
     if given.data:
         fixed = {"data": str(sweep.asked[0].setting), **fixed}
-    for axis in ("generator", "sampling"):
-        if axis in fixed:
-            options = getattr(given, axis)[0].options.items()
-            fixed |= {f"{axis} {name}": v for name, v in options if not isinstance(v, list)}
+    for entry in (*given.generator, *given.sampling):
+        options = (option for option in entry.options.items() if option[0] not in entry.swept)
+        fixed |= {f"{name} of {entry.name or entry.use}": value for name, value in options}
     return {
         "name": sweep.name,
         "fixed": describe(fixed | {"replicates": sweep.replicates}),

@@ -81,19 +81,26 @@ def _differences(summary: Summary, metric: str) -> Table:
     if len(titles) > _ALL_PAIRS_UP_TO:
         own = [row.estimator for row in summary.points.itertuples() if row.group.method.parts]
         focus = own[0] if own else next(iter(titles))
-        pairs = {pair: rows for pair, rows in pairs.items() if focus in pair}
+        turned = {(b, a): _turned(rows) for (a, b), rows in pairs.items() if b == focus}
+        pairs = {pair: rows for pair, rows in (pairs | turned).items() if pair[0] == focus}
         note += f" These are the pairs with {titles[focus]}; the CSV file has all."
 
     def cell(row: Any) -> str:
         if math.isnan(row["low"]):
             return number(row["mean"])
         star = " *" if row["low"] > 0 or row["high"] < 0 else ""
-        return f"{number(row['mean'])} [{number(row['low'])}, {number(row['high'])}]{star}"
+        return f"{number(row['mean'])}{star}\n[{number(row['low'])}, {number(row['high'])}]"
 
     columns = {f"{titles[a]} − {titles[b]}": rows for (a, b), rows in pairs.items()}
-    data = _tidy(summary, table[table["units"] > 0], ["baseline", *_STATISTICS])
+    data = _tidy(summary, table[table["units"] > 0], _STATISTICS)
+    data.insert(1, "baseline", table["baseline"][table["units"] > 0].to_numpy(), True)
     title = f"Paired differences in {metric_title(metric)}"
     return _wide(summary, columns, cell, f"{metric}-differences", title, note, data)
+
+
+def _turned(differences: pd.DataFrame) -> pd.DataFrame:
+    ends = {"low": -differences["high"], "high": -differences["low"]}
+    return differences.assign(mean=-differences["mean"], **ends)
 
 
 def _times(summary: Summary) -> Table:
