@@ -88,6 +88,7 @@ def test_a_data_file_is_read_as_on_the_command_line(here):
         (GOOD.replace("9,", "9, sampling: {use: runs, length: 0},"), "length of runs"),
         (GOOD.replace("9,", "9, sampling: {use: runs, lenght: 3},"), "Did you mean 'length'"),
         (GOOD + "draws: 0", "draws: It must be greater"),
+        ("seed:\N{NO-BREAK SPACE}1\n" + GOOD, "no-break spaces"),
         ("seed: 1", "experiments is missing"),
         ("", "expected keys"),
     ],

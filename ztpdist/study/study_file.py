@@ -55,7 +55,9 @@ def read_study_file(path: str | Path) -> Mapping[str, Any]:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}: " if mark else ""
         problem = getattr(error, "problem", None) or "it is not UTF-8 text"
-        raise ValueError(f"{path}: {where}not valid YAML: {problem}.") from None
+        pasted = "\N{NO-BREAK SPACE}" in (getattr(mark, "buffer", None) or "")
+        hint = " The file has no-break spaces, where YAML needs plain ones." * pasted
+        raise ValueError(f"{path}: {where}not valid YAML: {problem}.{hint}") from None
     if not isinstance(content, Mapping):
         raise ValueError(f"{path}: expected keys and values, with experiments among them.")
     return content
