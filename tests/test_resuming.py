@@ -12,6 +12,7 @@ import xarray as xr
 from conftest import StudyFolder, listening_hosts, wait_until
 from distributed import LocalCluster
 
+import ztpdist
 from ztpdist.study.progress import describe_status
 
 LONG = {
@@ -134,10 +135,13 @@ def test_only_the_cells_that_raise_or_kill_their_worker_fail(here):
     assert "2 failed" in describe_status(here.load())
 
 
-def test_a_running_scheduler_and_spread_cells_give_the_same_errors(study, expected):
+def test_a_running_scheduler_and_spread_cells_give_the_same_errors(here, expected):
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         address = {"kind": "address", "address": cluster.scheduler_address, "spread_above": 15_000}
-        study.write(**LONG | {"replicates": 1, "cluster": address}).run()
+        (here.folder / "lab.py").write_text("def kept(mask):\n    return mask.mean()\n")
+        config = LONG | {"replicates": 1, "metrics": "lab:kept", "cluster": address}
+        results = ztpdist.run_study(config)["a"]
         assert len(cluster.scheduler_info["workers"]) == 2
-    xr.testing.assert_equal(study.results("a").relative_error, expected.sel(replicate=[0]))
+    xr.testing.assert_equal(results.relative_error, expected.sel(replicate=[0]))
+    assert (results.kept == results.fraction).all()
