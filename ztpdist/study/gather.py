@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import platform
 import sys
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ _OF_THE_RUN = {
     "reason": "Why the cell failed",
     "versions": "What fitted the cell",
 }
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE, _TEXTS_AT_ONCE = 50_000, 20_000
 _PACKAGES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "snakemake")
 
 
@@ -121,8 +122,18 @@ def _dataset(sweep: Sweep, records: Records, numerics: int) -> xr.Dataset:
         )
         coords[name] = labels if name in dimensions else labels.reshape(())
     variables = {
-        name: (dimensions, columns[name].reshape(shape), {"description": description})
+        name: _variable(dimensions, columns[name].reshape(shape), description)
         for name, description in _descriptions(sweep).items()
         if name in columns
     }
-    return xr.Dataset(variables, coords)
+    fitted_by = sorted({*columns["versions"].flat} - {""})
+    return xr.Dataset(variables, coords, {"fitted_by": fitted_by})
+
+
+def _variable(dimensions: list[str], values: np.ndarray, description: str) -> xr.Variable:
+    """Cells share their texts, which xarray or Zarr would otherwise copy for all at once."""
+    chunk: list[int] = []
+    for size in reversed(values.shape):
+        chunk.insert(0, min(size, max(1, _TEXTS_AT_ONCE // math.prod(chunk))))
+    encoding = {"chunks": tuple(chunk)} if values.dtype == object else {}
+    return xr.Variable(dimensions, values, {"description": description}, encoding, fastpath=True)

@@ -58,7 +58,7 @@ def write_report(study: Study, run: str = "") -> None:
         experiments=experiments,
         config=json.dumps(json.loads(study.config.to_json("code")), indent=1, ensure_ascii=False),
         versions={k[:-8]: v for k, v in dataset.attrs.items() if k.endswith("_version")},
-        made_by=sorted(progress.versions - {""}),
+        made_by=sorted(progress.versions),
     )
     published = [output.report, output.figures, output.tables, output.replay, output.code]
     replace(Stamp.read(output), run=run).write(output, published)

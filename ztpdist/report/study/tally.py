@@ -26,8 +26,7 @@ class Tally:
         return len(self.failures)
 
     def include(self, sweep: Sweep, dataset: xr.Dataset) -> None:
-        if "versions" in dataset:
-            self.versions |= set(dataset["versions"].to_numpy().ravel().tolist())
+        self.versions.update(dataset.attrs.get("fitted_by", ()))
         names = ("status", "reason", "seconds")
         columns = (dataset[name].to_numpy().reshape(-1, sweep.replicates) for name in names)
         for group, status, reason, seconds in zip(sweep.groups, *columns, strict=True):
