@@ -20,8 +20,8 @@ def covered(values):
     return ((found.low <= values.mean()) & (values.mean() <= found.high)).to_numpy()
 
 
-def main(studies):
-    design = {"size": 10, "rank": 2, "beta": 1, "alpha": 6, "fraction": [0.4, 0.8]}
+def main(studies, size):
+    design = {"size": size, "rank": 2, "beta": 1, "alpha": 6, "fraction": [0.4, 0.8]}
     config = {"draws": DRAWS * studies, "replicates": 2, "experiments": {"a": design}}
     with tempfile.TemporaryDirectory() as scratch:
         errors = ztpdist.run_study(config | {"output": scratch})["a"].relative_error.squeeze()
@@ -38,4 +38,5 @@ def main(studies):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=100)
-    main(parser.parse_args().studies)
+    parser.add_argument("--size", type=int, default=20, help="at 10, a few fits run away")
+    main(**vars(parser.parse_args()))

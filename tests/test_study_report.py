@@ -7,6 +7,8 @@ from conftest import StudyFolder
 from scipy import stats
 
 from ztpdist.report.study.page import write_report
+from ztpdist.report.study.summary import Summary
+from ztpdist.report.study.tables import result_tables
 from ztpdist.report.study.uncertainty import mean_with_interval
 
 ODD = r"a_b & 50% <i>$\x"
@@ -59,3 +61,13 @@ def test_intervals_cover_when_replicates_share_most_of_their_noise():
     values = rng.gamma(8, size=(4000, 20, 1)) + 0.1 * rng.normal(size=(4000, 20, 5))
     found = mean_with_interval(values)
     assert 0.93 < ((found.low < 8) & (found.high > 8)).mean() < 0.96
+
+
+def test_a_fit_that_runs_away_is_flagged(here):
+    code = "def f(counts, rng):\n    return counts * (1000 if rng.random() < 0.2 else 1)"
+    (here.folder / "lab.py").write_text(code)
+    here.write(replicates=20, methods="lab:f", experiments={"a": {"size": 4, "fraction": 1}})
+    (sweep,) = here.fit().sweeps
+    errors = here.results("a").relative_error
+    (row,) = result_tables(Summary(sweep, here.results("a")))[0].rows
+    assert row[1][1] == f"{(errors > 100).sum().item()} ran away: median {errors.min().item():.3g}"

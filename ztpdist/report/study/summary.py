@@ -18,6 +18,8 @@ from ztpdist.study.cells import Sweep, label
 from ztpdist.study.records import FAILED, PENDING
 
 ERROR = "relative_error"
+RUNAWAY = 10
+"""A fit whose error is this many times the median has run away, and may dominate the mean."""
 
 _OPTION = "@"  # Marks the column of a swept option, which may have any name.
 
@@ -71,6 +73,8 @@ class Summary:
         means = ("error_bound", "predicted_rate", "truth_norm", "total_ratio")
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             table = pd.DataFrame({name: np.nanmean(values(name), axis=(1, 2)) for name in means})
+            table["median"] = median = np.nanmedian(values(ERROR), axis=(1, 2))
+            table["runaway"] = _count(values(ERROR) > RUNAWAY * median[:, None, None])
             # A median, since a worker's first fit also loads or compiles code.
             table["median_seconds"] = np.nanmedian(values(timed), axis=(1, 2))
 

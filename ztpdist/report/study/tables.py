@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ztpdist.report.page import number
-from ztpdist.report.study.summary import ERROR, Summary, as_text, axis_name
+from ztpdist.report.study.summary import ERROR, RUNAWAY, Summary, as_text, axis_name
 from ztpdist.report.study.uncertainty import LEVEL
 
 MOST_ROWS = 1000
@@ -53,7 +53,10 @@ def _means(summary: Summary, metric: str) -> Table:
         if not math.isnan(row.get("total_ratio", math.nan)):
             text += f" (total ×{number(row['total_ratio'])})"
         states = ("unconverged", "failed", "pending")
-        return text, ", ".join(f"{row[state]} {state}" for state in states if row[state])
+        flags = [f"{row[state]} {state}" for state in states if row[state]]
+        if row.get("runaway"):
+            flags.append(f"{row['runaway']} ran away: median {number(row['median'])}")
+        return text, ", ".join(flags)
 
     note = f"Mean {metric_title(metric)}"
     if draws > 1:
@@ -61,10 +64,16 @@ def _means(summary: Summary, metric: str) -> Table:
     else:
         note += " ± its standard deviation over replicates, on one tensor."
     note += " Unconverged fits are in the mean."
+    tails = ["median", "runaway"] if metric == ERROR else []
+    if tails and table["runaway"].any():
+        note += (
+            f" A fit has run away if its error is over {RUNAWAY} times the median. Such rare fits "
+            "dominate a mean, whose intervals are then far too narrow: go by the median."
+        )
     if "generator" not in table and metric == ERROR:
         note += " Errors are against the real counts in the cells that were set to zero."
         note += " The total is the sum of the fitted rates over the real one, and should be near 1."
-    data = _tidy(summary, table, [*_STATISTICS, "fits", "unconverged", "failed", "pending"])
+    data = _tidy(summary, table, [*_STATISTICS, *tails, "fits", "unconverged", "failed", "pending"])
     title = "Mean errors" if metric == ERROR else f"Mean {metric}"
     return _wide(summary, _by_method(summary, table), cell, f"{metric}-means", title, note, data)
 
