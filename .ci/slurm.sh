@@ -20,7 +20,8 @@ node=$(hostname -s)
 {
     echo "ClusterName=ztpdist"
     echo "SlurmUser=$(id -un)"
-    echo "AuthInfo=socket=$home/munged.socket"
+    # A requeued job waits for its old credential to expire.
+    echo "AuthInfo=socket=$home/munged.socket,cred_expire=5"
     # Loopback only, on ports that no real installation uses.
     echo "SlurmctldHost=$node(127.0.0.1)"
     echo "CommunicationParameters=NoInAddrAny,NoCtldInAddrAny"
@@ -33,11 +34,24 @@ node=$(hostname -s)
     # No cgroups, and several small jobs at once on a node that claims more than it has.
     printf '%s\n' ProctrackType=proctrack/linuxproc SlurmdParameters=config_overrides KillWait=2
     printf '%s\n' SelectType=select/cons_tres SelectTypeParameters=CR_Core
-    echo "SchedulerParameters=batch_sched_delay=0"
+    echo "SchedulerParameters=batch_sched_delay=0,sched_interval=1"
     echo "NodeName=$node NodeAddr=127.0.0.1 CPUs=8 RealMemory=16000"
     echo "PartitionName=debug Nodes=$node State=UP Default=YES"
     echo "PartitionName=never Nodes=$node State=DOWN"
+    echo "PartitionName=percpu Nodes=$node State=DOWN"
+    echo "JobSubmitPlugins=lua"
 } > "$SLURM_CONF"
+# As at sites that want memory asked for by the CPU.
+cat > "$home/job_submit.lua" <<'END'
+function slurm_job_submit(job, partitions, user)
+    if job.partition == "percpu" and job.min_mem_per_cpu == nil then
+        slurm.log_user("Use --mem-per-cpu.")
+        return slurm.ERROR
+    end
+    return slurm.SUCCESS
+end
+function slurm_job_modify() return slurm.SUCCESS end
+END
 echo "CgroupPlugin=cgroup/v1" > "$home/cgroup.conf"
 
 mungekey --create --force --keyfile "$home/munged.key"

@@ -1,14 +1,23 @@
-"""On a real SLURM with the partitions `debug` and `never`, as .ci/slurm.sh starts one."""
+"""On a real SLURM with the partitions `debug`, `never` and `percpu`, as .ci/slurm.sh starts one."""
 
 import os
 import re
 import subprocess
+import sys
+import time
+from pathlib import Path
 
 import psutil
 import pytest
 import xarray as xr
-from conftest import StudyFolder, wait_until
+from conftest import ROOT, StudyFolder, wait_until
 from strangers import assert_closed_to_strangers
+
+from ztpdist.study.cluster_config import ClusterConfig
+from ztpdist.study.clusters import connect
+from ztpdist.study.output import Output
+from ztpdist.study.slurm import check_submission
+from ztpdist.study.slurm_jobs import Demand
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("ZTPDIST_TEST_SLURM"),
@@ -28,6 +37,10 @@ def queued(form="%i"):
     return subprocess.check_output(listing, text=True).split()
 
 
+def shown(job):
+    return subprocess.check_output(["scontrol", "show", "job", job], text=True)
+
+
 def processes_of(job):
     tasks = subprocess.check_output(["scontrol", "listpids", job], text=True)
     return [psutil.Process(int(pid)) for pid in re.findall(r"^\s*(\d+)", tasks, re.M)]
@@ -43,7 +56,7 @@ def study(tmp_path):
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     local = StudyFolder(tmp_path_factory.mktemp("local")).write(**STUDY)
-    local.run()
+    local.fit()
     return local.results("a").relative_error
 
 
@@ -56,7 +69,7 @@ def test_cancelled_jobs_are_replaced(study, expected):
     script = subprocess.check_output(["scontrol", "write", "batch_script", job, "-"], text=True)
     assert "tls://127.0.0.1" in script
     assert_closed_to_strangers([*psutil.Process(run.pid).children(True), *processes_of(job)], 5)
-    assert {key.stat().st_mode & 0o777 for key in study.output.glob(".ztpdist/secrets/*")} == {
+    assert {key.stat().st_mode & 0o777 for key in study.output.glob(".ztpdist/secrets/*.pem")} == {
         0o600
     }
     subprocess.run(["scancel", job], check=True)
@@ -65,21 +78,79 @@ def test_cancelled_jobs_are_replaced(study, expected):
     xr.testing.assert_equal(study.results("a").relative_error, expected)
     assert len(list(study.output.glob("logs/slurm/*.log"))) == 2
     assert not queued()
+    assert "Traceback" not in run.text() + max(study.output.glob("logs/slurm/*")).read_text()
     assert not (study.folder / "x").exists()
     assert not (study.output / ".ztpdist/secrets").exists()
 
 
-def test_expired_jobs_are_replaced(study, expected):
-    run = study.write(**STUDY, cluster=SLURM | {"jobs": 1}).start()
-    wait_until(study.saved)
-    (job,) = queued()
-    # SLURM counts in minutes. Holding the worker still makes the study outlast its job.
-    for process in processes_of(job):
-        if "--multiprocessing-fork" in process.cmdline():
-            process.suspend()
-    subprocess.run(["scontrol", "update", f"JobId={job}", "TimeLimit=1"], check=True)
-    assert run.wait(280) == 0, run.text()
-    assert "TIME LIMIT" in (study.output / f"logs/slurm/{job}.log").read_text()
+def tend_until(workers, condition, demand):
+    return wait_until(lambda: workers.tend(demand) or condition())
+
+
+def test_near_its_walltime_a_worker_finishes_its_task_and_leaves(study):
+    def task(folder):
+        with (folder / "started").open("a") as started:
+            started.write("x")
+        while not (folder / "go").exists():
+            time.sleep(0.1)
+        return os.environ["SLURM_JOB_ID"]
+
+    output, demand = Output(study.output), Demand(workers=1)
+    output.claim([])
+    with connect(ClusterConfig(**SLURM, walltime="1"), 1, output) as workers:
+        client = workers.client
+        running = client.submit(task, study.folder)
+        tend_until(workers, (study.folder / "started").exists, demand)
+        (job,) = queued()  # One is enough for one cell, though two are allowed.
+        waiting = client.submit(os.getenv, "SLURM_JOB_ID")
+        wait_until(lambda: not client.cluster.scheduler.running)
+        (study.folder / "go").touch()
+        assert running.result(30) == job
+        running.release()
+        tend_until(workers, waiting.done, demand)
+        assert waiting.result() != job
+        assert "JobState=COMPLETED" in shown(job)
+        assert (study.folder / "started").read_text() == "x"
+        tend_until(workers, lambda: not queued(), Demand(workers=0))
+
+
+def test_memory_is_asked_for_in_slurms_units_and_the_sites_way(study, monkeypatch):
+    output, site = Output(study.output), SLURM | {"queue": "percpu", "cores": 2, "memory": "3G"}
+    output.claim([])
+    with pytest.raises(ChildProcessError, match=r"(?s)Use --mem-per-cpu.*memory_request"):
+        check_submission(ClusterConfig(**site))
+    monkeypatch.setenv("SBATCH_PARTITION", "debug")
+    monkeypatch.setenv("SBATCH_MEM_PER_NODE", "1G")
+    for keys, asked in [
+        ({"memory_request": "per_cpu"}, "MinMemoryCPU=1.50G"),
+        ({"directives": "--mem-per-cpu=700"}, "MinMemoryCPU=700M"),
+        ({"queue": "never", "memory": "15G"}, "MinMemoryNode=15G"),
+        ({"queue": "never", "memory_request": "none"}, "MinMemoryNode=0"),
+    ]:
+        with connect(config := ClusterConfig(**site | keys), 1, output) as workers:
+            (job,) = tend_until(workers, queued, Demand(workers=2))
+            assert {asked, f"Partition={config.queue}"} <= set(shown(job).split())
+    assert not queued()
+
+
+def test_the_driver_runs_as_a_job_and_resumes_when_requeued(study, expected):
+    study.write(**STUDY, cluster=SLURM | {"jobs": 1})
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    command = ["sbatch", "--parsable", "-o", "log", ROOT / "workflow/driver.sbatch", "study.yaml"]
+    driver = subprocess.check_output(command, cwd=study.folder, env=os.environ | path, text=True)
+    driver = driver.strip()
+    try:
+        wait_until(study.saved)
+        subprocess.run(["scancel", "--batch", "--signal=USR1", driver], check=True)  # Time is up.
+        wait_until(lambda: queued("%i:%T") == [f"{driver}:PENDING"])
+        before = study.saved()
+        wait_until(lambda: not queued(), 200)
+    finally:
+        subprocess.run(["scancel", driver])
+    assert 0 < before < 400
+    assert f"{before} done" in (study.output / "logs/fit.log").read_text()
+    assert {"Restarts=1", "ExitCode=0:0"} <= set(shown(driver).split())
+    assert "Traceback" not in (study.folder / "log").read_text()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
 
 
@@ -98,17 +169,25 @@ def test_jobs_that_die_at_the_start_hit_the_cap(study):
     assert not queued()
 
 
-def test_waiting_is_explained_and_limited_and_leftovers_are_cleared(study):
-    run = study.write(**STUDY, cluster=SLURM | {"queue": "never"}).start()
+def test_waiting_is_explained_and_a_killed_run_leaves_no_job(study):
+    # These would hide the jobs from squeue and scancel.
+    filters = {"SQUEUE_PARTITION": "debug", "SQUEUE_STATES": "R", "SCANCEL_STATE": "RUNNING"}
+    run = study.write(**STUDY, cluster=SLURM | {"queue": "never"}).start(env=os.environ | filters)
     wait_until(lambda: "PartitionDown" in run.text())
     assert "PartitionDown" in study.cli("status", "study.yaml").stdout
+    assert len(queued()) == 2
     family = psutil.Process(run.pid).children(recursive=True)
     next(p for p in family if "ztpdist.cli.steps" in p.cmdline()).kill()
-    run.wait(30)
-    assert len(queued()) == 2
+    wait_until(lambda: not queued() and not list(study.output.glob(".ztpdist/secrets/*.pem")), 30)
 
-    log = study.write(**STUDY, cluster=SLURM | {"queue": "never", "wait_minutes": 0.1}).run(
-        ok=False
-    )
-    assert re.search("no worker for 0.1 minutes.*PartitionDown", log)
+
+def test_waiting_is_limited(study):
+    output = Output(study.output)
+    output.claim([])
+    config = ClusterConfig(**SLURM | {"queue": "never", "wait_minutes": 0.1})
+    with (
+        pytest.raises(TimeoutError, match=r"no worker for 0\.1 minutes.*PartitionDown"),
+        connect(config, 1, output) as workers,
+    ):
+        tend_until(workers, bool, Demand(workers=1))
     assert not queued()

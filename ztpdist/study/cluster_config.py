@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -12,13 +11,24 @@ from ztpdist.study.fields import Natural, Number, Section, Whole, as_list, choic
 Word = Annotated[str, matching(r"\w[\w.,:@+/-]*", "one plain word")]
 Line = Annotated[str, matching(r"[^\r\n]*", "a single line")]
 Lines = Annotated[tuple[Line, ...], BeforeValidator(as_list)]
-Memory = Annotated[str, matching(r"(?i)\d+(\.\d+)? ?[kmgt](i?b)?", "an amount such as 4GB")]
+AMOUNT = r"(?i:\d+(\.\d+)? ?[kmgt](i?b)?)"
+Memory = Annotated[str, matching(AMOUNT, "an amount such as 4G")]
 Walltime = Annotated[str, matching(r"(\d+-)?\d+(:\d+){0,2}", "a SLURM time such as 1:30:00")]
+
+
+def in_bytes(amount: str) -> int:
+    """As SLURM reads it: G and GB are 2^30 bytes, and a bare number is megabytes."""
+    number = amount.lower().rstrip("kmgtib ")
+    unit = amount[len(number) :].strip().lower()[:1] or "m"
+    return int(float(number) * 1024 ** (1 + "kmgt".index(unit)))
 
 
 class ClusterConfig(Section):
     kind: Annotated[str, choice("kind", ("local", "slurm", "address"))] = "local"
     memory: Memory | None = None
+    memory_request: Annotated[str, choice("memory_request", ("per_job", "per_cpu", "none"))] = (
+        "per_job"
+    )
     spread_above: Whole | None = None
     address: Annotated[str, matching(r"\S+:\d+", "an address such as tcp://host:8786")] | None = (
         None
@@ -56,8 +66,8 @@ class ClusterConfig(Section):
                 "tls cannot be turned off: without it, anyone who reaches the cluster could run "
                 "code as you. Remove the key."
             )
-        if self.dashboard and not find_spec("bokeh"):
-            raise ValueError("The dashboard needs bokeh: pip install bokeh")
+        if self.memory and in_bytes(self.memory) < 2**20 * self.cores:
+            raise ValueError(f"memory: no worker can run in {self.memory}.")
         if self.host and self.interface:
             raise ValueError("Give host or interface, not both.")
         return self

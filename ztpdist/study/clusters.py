@@ -9,18 +9,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import dask
-from dask.utils import parse_bytes
 from distributed import Client, Nanny, Security, SpecCluster
 
-from ztpdist.study.cluster_config import ClusterConfig
+from ztpdist.study.cluster_config import ClusterConfig, in_bytes
 from ztpdist.study.output import Output
 from ztpdist.study.secrets_folder import secrets_folder, write_secret
 from ztpdist.study.servers import PrivateScheduler, PrivateWorker
-from ztpdist.study.slurm import SlurmJobs
+from ztpdist.study.slurm import SlurmJobs, slurm_cluster
+from ztpdist.study.slurm_jobs import Demand
+from ztpdist.study.slurm_request import Request
 
 _DASK_SETTINGS = {
     # The dispatcher retries lost work itself, in a way that finds the cell to blame.
@@ -30,6 +32,8 @@ _DASK_SETTINGS = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
+    # Their folders lie in one of this run, so workers need not take turns to look for stale ones.
+    "distributed.worker.use-file-locking": False,
     "distributed.admin.tick.interval": "500ms",
     # Dask's default returns freed arrays to the system at once, at a page fault for each reuse.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
@@ -42,12 +46,14 @@ _LOCAL_WAIT_MINUTES = 5
 class Workers:
     """A connected cluster. `tend` must be called every second or so."""
 
-    def __init__(self, client: Any, wait_minutes: float | None, jobs: SlurmJobs | None) -> None:
-        self.client, self._jobs, self._wait_minutes = client, jobs, wait_minutes
+    def __init__(self, client: Any, config: ClusterConfig, jobs: SlurmJobs | None) -> None:
+        self.client, self._jobs = client, jobs
+        self._wait_minutes = _LOCAL_WAIT_MINUTES if config.kind == "local" else config.wait_minutes
         self._last_seen = time.monotonic()
-        self.count, self.memory, self.note = 0, math.inf, ""
+        self.count, self.note = 0, ""
+        self.memory = Request(config).bytes_per_worker if jobs else math.inf
 
-    def tend(self, made_progress: bool) -> None:
+    def tend(self, demand: Demand) -> None:
         """Count the workers and replace lost jobs, or raise if waiting longer is pointless."""
         if self.client.status != "running":
             raise ConnectionError("The connection to the Dask scheduler was lost.")
@@ -57,7 +63,7 @@ class Workers:
             self.memory = min(
                 (worker["memory_limit"] or 1e18 for worker in sample), default=math.inf
             )
-        self.note = self._jobs.tend(made_progress) if self._jobs else ""
+        self.note = self._jobs.tend(demand) if self._jobs else ""
         if self.count:
             self._last_seen = time.monotonic()
             return
@@ -70,28 +76,29 @@ class Workers:
 
 @contextmanager
 def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Workers]:
+    if config.dashboard and not find_spec("bokeh"):
+        raise ValueError("cluster: the dashboard needs bokeh. Install it, or remove the key.")
     # Snakemake sets these to the rule's threads, and every worker, on SLURM too, inherits them.
     os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
-        jobs, wait_minutes = None, config.wait_minutes
+        jobs = None
         try:
             if config.kind == "address":
                 target: Any = config.address
             else:
                 secrets = stack.enter_context(secrets_folder(output))
                 if config.kind == "slurm":
-                    jobs = SlurmJobs(config, output, secrets, _worker_environment())
-                    target = stack.enter_context(jobs).cluster
+                    cluster = slurm_cluster(config, output, secrets, _worker_environment())
+                    target, jobs = stack.enter_context(cluster)
                 else:
                     target = stack.enter_context(_local_cluster(config, cores, secrets))
-                    wait_minutes = _LOCAL_WAIT_MINUTES
                 if config.dashboard:
                     _show_dashboard(target.scheduler, secrets)
             client = stack.enter_context(Client(target, set_as_default=False, timeout=15))
         except (OSError, RuntimeError, TypeError) as error:
             raise ConnectionError(f"cluster: {error}") from None
-        yield Workers(client, wait_minutes, jobs)
+        yield Workers(client, config, jobs)
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Closing is noisy.
 
 
@@ -105,7 +112,7 @@ def _local_cluster(config: ClusterConfig, cores: int, secrets: Path) -> SpecClus
     worker = listening | {
         "worker_class": PrivateWorker,
         "nthreads": 1,
-        "memory_limit": parse_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
+        "memory_limit": in_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
         # Workers import from this folder. Dask's default lies in one that any account can make.
         "local_directory": str(secrets),
         "silence_logs": logging.CRITICAL,

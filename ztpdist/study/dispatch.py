@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import queue
 import sys
 import threading
@@ -22,6 +23,7 @@ from ztpdist.study.errands import Errands, carry_out
 from ztpdist.study.output import Output
 from ztpdist.study.progress import Progress
 from ztpdist.study.records import FAILED, Record, Records
+from ztpdist.study.slurm_jobs import Demand
 
 _TEND_SECONDS = 1.0
 _SUBMITTED_PER_WORKER = 3
@@ -51,7 +53,9 @@ class Dispatcher:
         self._left = sum(map(len, progress.unfinished.values()))
         self._expected_left = progress.core_seconds_left / progress.pace
         self._errors_in_a_row = 0
-        self._note, self._tended, self._left_when_tended = "", 0.0, self._left
+        self._note, self._tended = "", 0.0
+        self._cells_reached, self._longest_batch = 0, 0.0
+        self._spreads = any(map(self._too_large, progress.unfinished))
 
     def run(self) -> None:
         self._bar = tqdm(
@@ -71,8 +75,8 @@ class Dispatcher:
 
     def _tend(self) -> None:
         workers = self._workers
-        workers.tend(made_progress=self._left < self._left_when_tended)
-        self._tended, self._left_when_tended = time.monotonic(), self._left
+        workers.tend(self._demand())
+        self._tended = time.monotonic()
         if workers.note not in ("", self._note):
             self._bar.write(workers.note, file=sys.stderr)
         self._note = workers.note
@@ -84,6 +88,10 @@ class Dispatcher:
         remaining = f"{tqdm.format_interval(max(seconds, 0))} remaining, {workers.count} workers"
         self._bar.set_postfix_str(remaining, refresh=False)
         self._bar.update(0)
+
+    def _demand(self) -> Demand:
+        workers = math.inf if self._spreads else self._left
+        return Demand(workers, self._longest_batch, self._cells_reached)
 
     def _submit(self) -> None:
         if any(job.spread or job.losses >= _LOSSES_BEFORE_ALONE for job in self._running.values()):
@@ -157,12 +165,18 @@ class Dispatcher:
         if not isinstance(outcome, BaseException):
             self._errors_in_a_row = 0
             done = len(outcome)  # Fewer than were sent, if they took longer than expected.
+            self._cells_reached += done
+            if not job.spread:
+                seconds = sum(record.seconds or 0 for record in outcome)
+                self._longest_batch = max(self._longest_batch, seconds)
             rest = range(done, len(job.cells), done)
             self._retries.extend(Job(job.cells[start : start + done]) for start in rest)
             return list(zip(job.cells, outcome, strict=False))
         # A job that got as far as a cell was not submitted in vain, even if the cell ended it.
         killed = isinstance(outcome, KilledWorker)
-        self._workers.tend(made_progress=killed)  # Raises if the cluster is what failed.
+        self._cells_reached += killed
+        if not killed:
+            self._workers.tend(self._demand())  # Raises if the cluster is what failed.
         self._errors_in_a_row += not killed
         if self._errors_in_a_row > _ERRORS_PER_WORKER * (self._workers.count + 1):
             raise ChildProcessError(f"The workers cannot run this study: {outcome!r}")

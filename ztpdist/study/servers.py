@@ -1,18 +1,42 @@
-"""Dask's scheduler and worker, without the HTTP servers that they would open to everyone.
+"""The scheduler and the workers of the clusters that we start.
 
-TLS guards only Dask's own protocol. Its HTTP pages give logs and task names to whoever asks.
+They open no HTTP server. TLS guards only Dask's own protocol, and its HTTP pages give logs and task
+names to whoever asks. And a worker can be dismissed: Dask's own retirement drops the running task.
 """
 
 from __future__ import annotations
 
+import asyncio
 import secrets
+import time
+from collections.abc import Collection
 from typing import Any
 
 from distributed import Scheduler, Worker
+from distributed.core import Status
 from tornado.web import ErrorHandler
+
+_HAND_OVER_SECONDS = 5
 
 
 class PrivateWorker(Worker):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.stream_handlers["leave"] = lambda: self.loop.add_callback(self._leave)
+
+    async def _leave(self) -> None:
+        """Start nothing more, finish the running task, and end once its result is fetched."""
+        if self.status != Status.running:
+            return
+        self.status = Status.closing_gracefully
+        while self.state.executing:
+            await asyncio.sleep(0.1)
+        deadline = time.monotonic() + _HAND_OVER_SECONDS  # A spread fit's shards are never fetched.
+        while self.data and time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
+        # As its going is expected, the tasks that wait here go to others without blame.
+        await self.scheduler.unregister(address=self.address, expected=True, stimulus_id="leave")
+
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
         pass
 
@@ -33,6 +57,19 @@ class PrivateScheduler(Scheduler):
         host = f"[{host}]" if ":" in host else host
         return f"http://{host}:{server.port}{self._secret_path}status"
 
+    def busy_by_job(self) -> dict[str, bool]:
+        """Whether each job that has workers has work. Any thread may ask."""
+        busy: dict[str, bool] = {}
+        for worker in list(self.workers.values()):
+            busy[_job(worker)] = busy.get(_job(worker)) or bool(worker.processing)
+        return busy
+
+    def dismiss(self, jobs: Collection[str]) -> None:
+        """Have these jobs' workers finish their tasks and leave. Any thread may ask."""
+        for worker in list(self.workers.values()):
+            if _job(worker) in jobs:
+                self.loop.add_callback(self.worker_send, worker.address, {"op": "leave"})
+
     def start_http_server(
         self, routes: Any, dashboard_address: Any, *args: Any, **kwargs: Any
     ) -> None:
@@ -49,3 +86,7 @@ class PrivateScheduler(Scheduler):
             return application.get_handler_delegate(request, ErrorHandler, {"status_code": 404})
 
         application.find_handler = find_secret_handler
+
+
+def _job(worker: Any) -> str:
+    return str(worker.name).partition("-")[0]

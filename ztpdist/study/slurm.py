@@ -1,187 +1,161 @@
-"""Worker jobs on SLURM.
+"""A Dask cluster whose workers are SLURM jobs.
 
-dask-jobqueue supplies the scheduler, the TLS keys and the job script. The jobs are submitted and
-watched here, because it neither replaces a lost job nor reports a refused one.
+dask-jobqueue supplies the scheduler and the job script. The jobs are submitted and watched here,
+because it neither replaces a lost job nor reports a refused one.
 """
 
 from __future__ import annotations
 
-import getpass
 import logging
+import os
 import shlex
 import shutil
-import subprocess
-import sys
+import threading
 import time
-from collections import Counter
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ztpdist.model.samplings import seed_for
+from ztpdist.study import slurm_queue
 from ztpdist.study.cluster_config import ClusterConfig
 from ztpdist.study.output import Output
+from ztpdist.study.secrets_folder import write_secret
+from ztpdist.study.slurm_jobs import Demand, Keeper
+from ztpdist.study.slurm_queue import Queue, Refused
+from ztpdist.study.slurm_request import Request
 
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 10.0
-_REPLACEMENTS_PER_JOB = 3
-_MOST_REFUSALS = 30
-_COMMAND_SECONDS = 120
+_CHECK_SECONDS, _WIND_UP_SECONDS = 15, 5
+
+
+def queue_of(output: Output) -> Queue:
+    name = f"ztpdist-{seed_for(str(output.folder.resolve())) % 16**10:010x}"
+    return Queue(name, (output.state / "slurm").absolute())
 
 
 def cancel_jobs(output: Output) -> None:
     """Cancel every job of this output, whichever run submitted it."""
-    marker = output.state / "slurm"
-    if marker.exists() and shutil.which("scancel"):
-        cancelled = _slurm("scancel", *_ours(output))
-        if cancelled.returncode == 0:
-            shutil.rmtree(marker, ignore_errors=True)
+    queue_of(output).cancel_all()
 
 
 def check_submission(config: ClusterConfig) -> None:
-    """Raise with SLURM's own message if it would refuse the jobs."""
+    """Raise with SLURM's own message if it would keep refusing the jobs."""
     from dask_jobqueue.slurm import SLURMJob
 
     if not shutil.which("sbatch"):
         raise ValueError("cluster: the kind is slurm, but there is no sbatch on the PATH.")
-    _submit(SLURMJob("tcp://scheduler", **_job_options(config)).job_script(), "--test-only")
+    request = Request(config)
+    script = SLURMJob("tls://scheduler", **request.job_options).job_script()
+    for pause in (0, slurm_queue.RETRY_SECONDS):
+        time.sleep(pause)
+        try:
+            slurm_queue.run(["sbatch", "--test-only"], script, request.environment, _CHECK_SECONDS)
+            return
+        except Refused as error:
+            if error.will_pass:
+                return
+            message = f"SLURM refused the worker job: {error}"
+    if "-mem" in message:
+        message += "\nIf this site wants --mem-per-cpu or no --mem, set cluster.memory_request."
+    raise ChildProcessError(message)
 
 
 class SlurmJobs:
-    def __init__(
-        self,
-        config: ClusterConfig,
-        output: Output,
-        secrets: Path,
-        environment: dict[str, str],
-    ) -> None:
-        self._config, self._output = config, output
-        self._secrets, self._environment = secrets, environment
-        self._logs = (output.logs / "slurm").absolute()
-        self._jobs: set[str] = set()
-        self._replaced = self._replaced_in_vain = self._refusals = 0
-        self._poll_seconds, self._next_poll = _FIRST_POLL_SECONDS, 0.0
-        self._note = ""
+    """Polls in a thread of its own, so that a slow controller holds up no worker."""
 
-    def __enter__(self) -> SlurmJobs:
-        from dask_jobqueue import SLURMCluster
+    def __init__(self, keeper: Keeper, pool: ThreadPoolExecutor) -> None:
+        self._keeper, self._demand, self._note = keeper, Demand(), ""
+        self._begun, self._stopped = threading.Event(), threading.Event()
+        self._polling = pool.submit(self._poll)
 
-        from ztpdist.study.servers import PrivateScheduler
-
-        config, keys = self._config, self._secrets
-        (self._output.state / "slurm").mkdir(exist_ok=True)
-        self._logs.mkdir(parents=True, exist_ok=True)
-        # Several workers share a script, so SLURM's job id is what tells them apart.
-        arguments = ["--name", '"$SLURM_JOB_ID"', "--no-dashboard"]
-        arguments += ["--worker-class", "ztpdist.study.servers.PrivateWorker"]
-        if config.host in ("127.0.0.1", "localhost"):
-            arguments += ["--host", "127.0.0.1"]
-        exports = [f"export {name}={shlex.quote(v)}" for name, v in self._environment.items()]
-        self.cluster = SLURMCluster(
-            **_job_options(config),
-            job_script_prologue=[*config.prologue, *exports],
-            worker_extra_args=arguments,
-            interface=config.interface,
-            security=True,
-            scheduler_cls=PrivateScheduler,
-            shared_temp_directory=str(keys),
-            scheduler_options={"dashboard_address": config.dashboard}
-            | ({"host": config.host} if config.host else {}),
-            silence_logs=logging.CRITICAL,
-        )
-        self._script = self.cluster.job_script().replace(str(keys), shlex.quote(str(keys)))
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        cancel_jobs(self._output)
-        self.cluster.close()
-
-    def tend(self, made_progress: bool) -> str:
-        """Keep the number of jobs up, and say why any are waiting."""
-        if made_progress:
-            self._replaced_in_vain = 0
-        if time.monotonic() >= self._next_poll:
-            self._poll_seconds = min(1.05 * self._poll_seconds, _LAST_POLL_SECONDS)
-            self._poll()
-            self._next_poll = time.monotonic() + self._poll_seconds
+    def tend(self, demand: Demand) -> str:
+        """Say why any jobs are waiting, or raise if they cannot be kept."""
+        self._demand = demand
+        self._begun.set()
+        if self._polling.done():
+            self._polling.result()
         return self._note
 
+    def stop(self) -> None:
+        self._stopped.set()
+        self._begun.set()
+
+    def wind_up(self) -> None:
+        """Let the jobs end by themselves. Cancelled ones fill their logs with tracebacks."""
+        self.stop()
+        wait([self._polling])
+        deadline = time.monotonic() + _WIND_UP_SECONDS
+        while not self._keeper.wind_up() and time.monotonic() < deadline:
+            time.sleep(_FIRST_POLL_SECONDS)
+
     def _poll(self) -> None:
-        listing = _slurm("squeue", "--noheader", "--format=%i|%T|%r", *_ours(self._output))
-        if listing.returncode:  # A busy controller. Its silence does not mean the jobs are gone.
-            self._note = f"squeue failed: {listing.stderr.strip()}"
-            return
-        rows = [line.split("|", 2) for line in listing.stdout.splitlines() if line.count("|") > 1]
-        lost = self._jobs - {job for job, state, _ in rows if state != "COMPLETING"}
-        if lost:
-            self._jobs -= lost
-            self._count_losses(len(lost), max(lost))
-        while len(self._jobs) < self._config.jobs:
-            log = f"--output={str(self._logs).replace('%', '%%')}/%j.log"
-            name = f"--job-name={_job_name(self._output)}"
-            try:
-                job = _submit(self._script, "--parsable", "--no-requeue", log, name)
-            except ChildProcessError as error:
-                # A busy controller or a limit on jobs is no reason to give up the ones that run.
-                self._refusals += not self._jobs
-                if self._refusals > (_MOST_REFUSALS if self._replaced else 0):
-                    raise
-                self._note = str(error)
-                return
-            self._refusals = 0
-            self._jobs.add(job.strip().split(";")[0])
-        waiting = Counter(
-            why for job, state, why in rows if state == "PENDING" and job in self._jobs
-        )
-        waiting.pop("None", None)
-        reasons = ", ".join(f"{count} for {why}" for why, count in waiting.items())
-        self._note = f"SLURM jobs waiting: {reasons}." if waiting else ""
-
-    def _count_losses(self, count: int, example: str) -> None:
-        self._replaced += count
-        self._replaced_in_vain += count
-        cap = self._config.max_replacements
-        if cap is not None and self._replaced > cap:
-            cause = f"{self._replaced} SLURM jobs ended, and max_replacements is {cap}."
-        elif cap is None and self._replaced_in_vain > _REPLACEMENTS_PER_JOB * self._config.jobs:
-            cause = f"{self._replaced_in_vain} SLURM jobs in a row ended with no cell finished."
-        else:
-            return
-        log = self._logs / f"{example}.log"
-        tail = log.read_text(errors="replace").splitlines()[-3:] if log.exists() else []
-        raise ChildProcessError("\n  ".join([f"{cause} The end of {log}:", *tail]))
+        self._begun.wait()
+        seconds = _FIRST_POLL_SECONDS
+        while not self._stopped.is_set():
+            self._note = self._keeper.poll(self._demand, self._stopped.is_set)
+            self._stopped.wait(seconds)
+            seconds = min(1.05 * seconds, _LAST_POLL_SECONDS)
 
 
-def _job_options(config: ClusterConfig) -> dict[str, Any]:
-    return {
-        "queue": config.queue,
-        "account": config.account,
-        "cores": config.cores,
-        "processes": config.cores,
-        "memory": config.memory or f"{2 * config.cores}GiB",
-        "walltime": config.walltime,
-        "job_extra_directives": [d.removeprefix("#SBATCH").strip() for d in config.directives],
-        "python": shlex.join([sys.executable, "-P"]),
-    }
+@contextmanager
+def slurm_cluster(
+    config: ClusterConfig, output: Output, secrets: Path, settings: dict[str, str]
+) -> Iterator[tuple[Any, SlurmJobs]]:
+    """`settings` are variables for the workers."""
+    request, queue = Request(config), queue_of(output)
+    key, logs = secrets / f"{uuid.uuid4().hex}.pem", (output.logs / "slurm").absolute()
+    logs.mkdir(parents=True, exist_ok=True)
+    options = ["--no-requeue", f"--output={str(logs).replace('%', '%%')}/%j.log"]
+    with (
+        queue.watched(key),
+        _cluster(config, request, key, settings) as cluster,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # dask-jobqueue quotes nothing. The folder is in the key's path and in one other option.
+        script = cluster.job_script().replace(str(secrets), shlex.quote(str(secrets)))
+        submit = partial(queue.submit, script, options, request.environment, request.clusters)
+        jobs = SlurmJobs(Keeper(config, queue, submit, cluster.scheduler, logs), pool)
+        try:
+            yield cluster, jobs
+            jobs.wind_up()
+        finally:
+            jobs.stop()
 
 
-def _job_name(output: Output) -> str:
-    return f"ztpdist-{seed_for(str(output.folder.resolve())) % 16**10:010x}"
+def _cluster(config: ClusterConfig, request: Request, key: Path, settings: dict[str, str]) -> Any:
+    from dask_jobqueue import SLURMCluster
+    from distributed import Security
+
+    from ztpdist.study.servers import PrivateScheduler, PrivateWorker
+
+    made = Security.temporary()
+    write_secret(key, made.tls_worker_key + made.tls_worker_cert)
+    files = [f"tls_{r}_{f}" for r in ("client", "scheduler", "worker") for f in ("key", "cert")]
+    # Jobs share a script, so their names come from the job. Two clusters may use one number.
+    arguments = ["--name", '"$SLURM_JOB_ID-$$"', "--no-dashboard"]
+    arguments += ["--worker-class", f"{PrivateWorker.__module__}.{PrivateWorker.__name__}"]
+    if config.host in ("127.0.0.1", "localhost"):
+        arguments += ["--host", "127.0.0.1"]
+    # Some sites start jobs with an empty environment.
+    inherited = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
+    host = {"host": config.host} if config.host else {}
+    return SLURMCluster(
+        **request.job_options,
+        job_script_prologue=[*_exports(inherited), *config.prologue, *_exports(settings)],
+        worker_extra_args=arguments,
+        local_directory=str(key.parent),
+        interface=config.interface,
+        security=Security(True, **dict.fromkeys(["tls_ca_file", *files], str(key))),
+        scheduler_cls=PrivateScheduler,
+        scheduler_options={"dashboard_address": config.dashboard, **host},
+        silence_logs=logging.CRITICAL,
+    )
 
 
-def _ours(output: Output) -> list[str]:
-    return [f"--name={_job_name(output)}", f"--user={getpass.getuser()}"]
-
-
-def _submit(script: str, *options: str) -> str:
-    result = _slurm("sbatch", *options, script=script)
-    if result.returncode:
-        raise ChildProcessError(f"SLURM refused the worker job: {result.stderr.strip()}")
-    return result.stdout
-
-
-def _slurm(*command: str, script: str = "") -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command, input=script, capture_output=True, text=True, timeout=_COMMAND_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(command, 1, "", f"{command[0]} did not answer.")
+def _exports(variables: dict[str, str]) -> list[str]:
+    return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
