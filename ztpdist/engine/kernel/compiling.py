@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import pickle
+import shutil
+import sys
+import threading
 import types
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from filelock import FileLock
 from llvmlite import binding
+
+from ztpdist.engine.kernel.cache_folder import cache_folder
 
 CPU = numba.config.CPU_NAME or binding.get_host_cpu_name()
 FEATURES = numba.config.CPU_FEATURES
@@ -22,6 +30,8 @@ REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32
 """The widest vector. Narrower CPUs split these in two."""
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ONE_THREAD = threading.Lock()
+_MOST_SECONDS_TO_WAIT = 120
 
 helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 """For a function that only compiled code calls."""
@@ -32,21 +42,50 @@ def array(element: Any, dimensions: int = 1, writable: bool = False) -> Any:
     return numba.types.Array(numba.from_dtype(np.dtype(element)), dimensions, "C", not writable)
 
 
-@cache
 def compiled(function: Callable[..., Any], *argument_types: Any) -> Any:
-    """`function`, compiled for exactly these types.
+    """`function`, compiled for exactly these types."""
+    with _ONE_THREAD:
+        return _compiled(function, argument_types)
 
-    numba keeps all variants of a function in one cache index, and two processes that add
+
+@cache
+def _compiled(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+    """numba keeps all variants of a function in one cache index, and two processes that add
     different variants at once can swap their code. A name for each variant avoids that. The name
     also covers this folder's source, as numba watches only the function's own file.
     """
     variant = f"{argument_types} {CPU} {FEATURES} {_source_digest()}"
+    variant += f" {__file__} {sys.version_info[:2]} {numba.__version__}"
     copy = types.FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{zlib.crc32(variant.encode()):08x}"
-    try:
-        return numba.njit([argument_types], cache=True, nogil=True, **_OPTIONS)(copy)
-    except (RuntimeError, OSError):  # No folder can take the cache, or the disk is full.
-        return numba.njit([argument_types], nogil=True, **_OPTIONS)(copy)
+    if folder := cache_folder():
+        with suppress(OSError, RuntimeError):  # The disk is full, or numba cannot use it.
+            return _cached(copy, argument_types, folder / copy.__qualname__)
+    return numba.njit([argument_types], nogil=True, **_OPTIONS)(copy)
+
+
+def _cached(function: Callable[..., Any], argument_types: tuple[Any, ...], folder: Path) -> Any:
+    """The first process compiles while the others wait. Loading needs no turns."""
+    with ExitStack() as stack:
+        if not any(folder.glob("*/*.nbc")):
+            with suppress(OSError, NotImplementedError):  # No locks here, or the holder is stuck.
+                stack.enter_context(FileLock(f"{folder}.lock", timeout=_MOST_SECONDS_TO_WAIT))
+            if any(folder.glob("*/*.nbc")):
+                stack.close()
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        finally:
+            numba.config.CACHE_DIR = usual
+        if not Path(kernel.stats.cache_path).is_relative_to(folder):
+            raise OSError("numba chose a folder that others may write to.")
+        try:
+            kernel.compile(argument_types)
+        except (EOFError, pickle.UnpicklingError):  # A crash of the machine cut a file short.
+            shutil.rmtree(folder, ignore_errors=True)
+            kernel.compile(argument_types)
+        kernel.disable_compile()
+        return kernel
 
 
 @cache
