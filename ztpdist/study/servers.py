@@ -10,6 +10,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from distributed import Scheduler, Worker
@@ -35,7 +36,10 @@ class PrivateWorker(Worker):
         while self.data and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
         # As its going is expected, the tasks that wait here go to others without blame.
-        await self.scheduler.unregister(address=self.address, expected=True, stimulus_id="leave")
+        self.periodic_callbacks["heartbeat"].stop()
+        with suppress(OSError):  # The nanny answers only when this process is gone.
+            await self.scheduler.retire_workers(workers=[self.address], close_workers=False)
+            await self.rpc(self.nanny).terminate(reason="dismissed")
 
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
         pass
