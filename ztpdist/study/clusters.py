@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,7 @@ def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Worke
         raise ValueError("cluster: the dashboard needs bokeh. Install it, or remove the key.")
     # Snakemake sets these to the rule's threads, and every worker, on SLURM too, inherits them.
     os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
+    _allow_many_connections()
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
         jobs = None
@@ -100,6 +101,15 @@ def connect(config: ClusterConfig, cores: int, output: Output) -> Iterator[Worke
             raise ConnectionError(f"cluster: {error}") from None
         yield Workers(client, config, jobs)
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Closing is noisy.
+
+
+def _allow_many_connections() -> None:
+    """The scheduler holds about four for each worker, and a usual soft limit is 1,024 files."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _local_cluster(config: ClusterConfig, cores: int, secrets: Path) -> SpecCluster:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
+import pickle
 import queue
 import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from distributed import KilledWorker
@@ -16,7 +19,7 @@ from tqdm import tqdm
 
 from ztpdist.data.files.writing import write_text
 from ztpdist.study import cost
-from ztpdist.study.batches import batches
+from ztpdist.study.batches import batches, paces_of
 from ztpdist.study.cells import Cell, Group
 from ztpdist.study.clusters import Workers
 from ztpdist.study.errands import Errands, carry_out
@@ -28,6 +31,7 @@ from ztpdist.study.slurm_jobs import Demand
 _TEND_SECONDS = 1.0
 _SUBMITTED_PER_WORKER = 3
 _ERRORS_PER_WORKER = 10
+_PAUSE_PER_WORKER, _LONGEST_PAUSE = 0.0005, 0.1
 
 # When a worker dies, Dask blames every task it held. So a lost batch is retried cell by cell, and
 # a cell that keeps being lost is tried with nothing beside it before it is called failed.
@@ -39,13 +43,18 @@ class Job(NamedTuple):
     losses: int = 0
     spread: bool = False
 
+    @property
+    def alone(self) -> bool:
+        return self.spread or self.losses >= _LOSSES_BEFORE_ALONE
+
 
 class Dispatcher:
     def __init__(self, progress: Progress, workers: Workers, records: Records) -> None:
         self._progress, self._workers, self._records = progress, workers, records
         self._output = Output(progress.study.output)
         self._errands = Errands(progress.study, records)
-        self._fresh = batches(progress.unfinished, lambda: workers.count)
+        self._paces = paces_of(progress.unfinished)
+        self._fresh = batches(progress.unfinished, lambda: workers.count, self._paces)
         self._retries: deque[Job] = deque()
         self._alone: deque[Job] = deque()
         self._running: dict[Any, Job] = {}
@@ -94,22 +103,26 @@ class Dispatcher:
         return Demand(workers, self._longest_batch, self._cells_reached)
 
     def _submit(self) -> None:
-        if any(job.spread or job.losses >= _LOSSES_BEFORE_ALONE for job in self._running.values()):
+        if self._running and next(iter(self._running.values())).alone:
             return
-        while len(self._running) < _SUBMITTED_PER_WORKER * self._workers.count:
-            if self._retries:
-                self._start(self._retries.popleft())
-            elif cells := next(self._fresh, None):
-                large = {
-                    group for group in {cell.group for cell in cells} if self._too_large(group)
-                }
-                self._alone.extend(Job([c], spread=True) for c in cells if c.group in large)
-                if cells := [cell for cell in cells if cell.group not in large]:
-                    self._start(Job(cells))
+        room = _SUBMITTED_PER_WORKER * self._workers.count - len(self._running)
+        if jobs := list(itertools.islice(self._waiting(), max(room, 0))):
+            self._send(jobs)
+        elif room > 0 and self._alone and not self._running:
+            job = self._alone.popleft()
+            if job.spread:
+                self._spread(job)
             else:
-                if self._alone and not self._running:
-                    self._start(self._alone.popleft())
-                return
+                self._send([job])
+
+    def _waiting(self) -> Iterator[Job]:
+        while self._retries:
+            yield self._retries.popleft()
+        for cells in self._fresh:
+            large = {group for group in {cell.group for cell in cells} if self._too_large(group)}
+            self._alone.extend(Job([cell], spread=True) for cell in cells if cell.group in large)
+            if cells := [cell for cell in cells if cell.group not in large]:
+                yield Job(cells)
 
     def _too_large(self, group: Group) -> bool:
         if not cost.can_spread(group):
@@ -119,30 +132,45 @@ class Dispatcher:
             return cost.listed_cells(group) > limit
         return cost.memory(group) > max(self._workers.memory - cost.WORKER_BYTES, 2e8)
 
-    def _start(self, job: Job) -> None:
-        client, errand = self._workers.client, self._errands.of(job.cells)
-        if job.spread:
-            # The solver runs here and its shards on the workers; this loop goes on tending them.
-            def solve() -> None:
-                try:
-                    outcome: Any = carry_out(errand, client)
-                except Exception as error:
-                    outcome = error
-                self._finished.put((thread, outcome))
-
-            thread = threading.Thread(target=solve, daemon=True)
-            self._running[thread] = job
-            thread.start()
-        else:
-            future = client.submit(carry_out, errand, pure=False)
+    def _send(self, jobs: list[Job]) -> None:
+        client = self._workers.client
+        parcels = [pickle.dumps(self._errands.of(job.cells)) for job in jobs]
+        for future, job in zip(
+            client.map(_carry_out_parcel, parcels, pure=False), jobs, strict=True
+        ):
             self._running[future] = job
-            future.add_done_callback(lambda done: self._finished.put((done, _outcome(done))))
+            client.loop.add_callback(self._fetch, future)
+
+    def _spread(self, job: Job) -> None:
+        """The solver runs here and its shards on the workers, while the loop tends them."""
+        errand = self._errands.of(job.cells)
+
+        def solve() -> None:
+            try:
+                outcome: Any = carry_out(errand, self._workers.client)
+            except Exception as error:
+                outcome = error
+            self._finished.put((thread, outcome))
+
+        thread = threading.Thread(target=solve, daemon=True)
+        self._running[thread] = job
+        thread.start()
+
+    async def _fetch(self, future: Any) -> None:
+        """On Dask's own loop, so that results travel together and none waits for another."""
+        try:
+            outcome = pickle.loads(await self._workers.client.gather(future, asynchronous=True))
+        except BaseException as error:  # A cancelled future's error is no Exception.
+            outcome = error
+        self._finished.put((future, outcome))
 
     def _collect(self) -> None:
         try:
             arrived = [self._finished.get(timeout=_TEND_SECONDS)]
         except queue.Empty:
             return
+        # Many batches cost little more to save and replace than one, and each worker has a spare.
+        time.sleep(min(self._workers.count * _PAUSE_PER_WORKER, _LONGEST_PAUSE))
         while not self._finished.empty():
             arrived.append(self._finished.get())
         settled: list[tuple[Cell, Record]] = []
@@ -157,6 +185,7 @@ class Dispatcher:
             self._expected_left -= cost.seconds(cell.group)
             if record.status != FAILED:
                 self._progress.add(cell.group, [record.seconds or 0.0])
+                self._paces[cell.group].observe(cell.group, record.seconds or 0.0)
         self._left -= len(settled)
         self._bar.update(len(settled))
 
@@ -182,9 +211,8 @@ class Dispatcher:
             raise ChildProcessError(f"The workers cannot run this study: {outcome!r}")
         losses = job.losses + 1
         if losses < _LOSSES_BEFORE_FAILED:
-            alone = job.spread or losses >= _LOSSES_BEFORE_ALONE
-            retries = (Job([cell], losses, job.spread) for cell in job.cells)
-            (self._alone if alone else self._retries).extend(retries)
+            retries = [Job([cell], losses, job.spread) for cell in job.cells]
+            (self._alone if retries[0].alone else self._retries).extend(retries)
             return []
         reason = f"{type(outcome).__name__}: {outcome}"
         if killed:
@@ -192,8 +220,6 @@ class Dispatcher:
         return [(cell, self._errands.failure(cell, reason)) for cell in job.cells]
 
 
-def _outcome(future: Any) -> Any:
-    try:
-        return future.result(timeout=30)
-    except BaseException as error:  # A cancelled future's error is no Exception.
-        return error
+def _carry_out_parcel(parcel: bytes) -> bytes:
+    """Dask would unpack, measure and pack again anything but bytes, in the busy scheduler too."""
+    return pickle.dumps(carry_out(pickle.loads(parcel)))

@@ -18,6 +18,7 @@ from distributed.core import Status
 from tornado.web import ErrorHandler
 
 _HAND_OVER_SECONDS = 5
+_HEARTBEATS_A_SECOND, _LONGEST_HEARTBEAT_SECONDS = 20, 30
 
 
 class PrivateWorker(Worker):
@@ -60,6 +61,14 @@ class PrivateScheduler(Scheduler):
         host = self.ip if server.address in ("0.0.0.0", "::") else server.address
         host = f"[{host}]" if ":" in host else host
         return f"http://{host}:{server.port}{self._secret_path}status"
+
+    def heartbeat_worker(self, **report: Any) -> Any:
+        """Dask asks for up to 200 a second. A lost worker is known at once, by its connection."""
+        answer = super().heartbeat_worker(**report)
+        if usual := answer.get("heartbeat-interval"):
+            rarer = min(len(self.workers) / _HEARTBEATS_A_SECOND, _LONGEST_HEARTBEAT_SECONDS)
+            answer["heartbeat-interval"] = max(usual, rarer)
+        return answer
 
     def busy_by_job(self) -> dict[str, bool]:
         """Whether each job that has workers has work. Any thread may ask."""
