@@ -9,7 +9,7 @@ rule fit:
     threads: workflow.cores
     localrule: True
     conda:
-        "../../environment.yml"
+        "../envs/steps.yaml"
     params:
         command=plan.command,
     shell:

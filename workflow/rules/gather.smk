@@ -13,7 +13,7 @@ rule gather:
         plan.log("gather"),
     localrule: True
     conda:
-        "../../environment.yml"
+        "../envs/steps.yaml"
     params:
         command=plan.command,
     shell:

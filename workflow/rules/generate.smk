@@ -7,7 +7,7 @@ rule generate:
     threads: workflow.cores
     localrule: True
     conda:
-        "../../environment.yml"
+        "../envs/steps.yaml"
     params:
         command=plan.command,
     shell:

@@ -10,7 +10,7 @@ rule report:
         plan.log("report"),
     localrule: True
     conda:
-        "../../environment.yml"
+        "../envs/steps.yaml"
     params:
         command=plan.command,
     shell:
@@ -27,7 +27,7 @@ rule check:
         plan.log("check"),
     localrule: True
     conda:
-        "../../environment.yml"
+        "../envs/steps.yaml"
     params:
         command=plan.command,
     shell:

@@ -106,8 +106,7 @@ def main(variable: str, step: str, cores: str, log: str) -> int:
         _log_to(Path(log))
         study = order.study()
         output = Output(study.output)
-        watch = (output, order.parents)
-        threading.Thread(target=_exit_with_parents, args=watch, daemon=True).start()
+        threading.Thread(target=_exit_with_parents, args=[order.parents], daemon=True).start()
         with output.lock(
             _LOCKS.get(step, "publish"), ORPHAN_SECONDS if step in _LOCKS else PUBLISH_SECONDS
         ):
@@ -131,16 +130,11 @@ def _log_to(path: Path) -> None:
     _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
 
 
-def _exit_with_parents(output: Output, parents: list[Process]) -> None:
+def _exit_with_parents(parents: list[Process]) -> None:
     """A job outlives a killed Snakemake unless it watches for that itself."""
     while all(parent.is_alive_here() for parent in parents):
         time.sleep(0.25)
-    try:
-        from ztpdist.study.slurm import cancel_jobs
-
-        cancel_jobs(output)
-    finally:
-        os._exit(1)  # Local workers end with this process, and no write is ever left half done.
+    os._exit(1)  # Its workers and jobs end with this process, and no write is left half done.
 
 
 if __name__ == "__main__":

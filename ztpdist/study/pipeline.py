@@ -19,6 +19,7 @@ from ztpdist.engine.placement import available_cores
 from ztpdist.model.samplings import seed_for
 from ztpdist.study.cells import Study
 from ztpdist.study.config import Config
+from ztpdist.study.interpreter import THIS_PYTHON, step_python
 from ztpdist.study.output import Output
 from ztpdist.study.processes import Process
 from ztpdist.study.progress import Progress, check_disk, describe_plan
@@ -33,8 +34,6 @@ _ROOT = _PACKAGED if (_PACKAGED / "Snakefile").exists() else Path(__file__).pare
 SNAKEFILE = str(_ROOT / "Snakefile")
 """For Snakemake's `module` statement."""
 
-# -P keeps the working folder off the path, where a stray numpy.py would pass for the real one.
-_PYTHON = [sys.executable, "-P", "-m"]
 _CALLER_VARIABLE = "ZTPDIST_CALLER"
 
 
@@ -89,7 +88,7 @@ class Plan:
         parents = [Process.of(), *json.loads(os.environ.get(_CALLER_VARIABLE, "[]"))]
         order = Order(study.config.to_json(), study.digest, self._run, parents)
         os.environ[variable] = json.dumps(order)
-        self.command = shlex.join([*_PYTHON, "ztpdist.cli.steps", variable])
+        self.command = shlex.join([*step_python(workflow), "ztpdist.cli.steps", variable])
 
     def refuse_early(self) -> None:
         """The first step checks this too, but by then Snakemake has made the output folder."""
@@ -161,7 +160,7 @@ def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "study.yaml"
         write_study_file(config, json.loads(study.config.to_json()))
-        command = [*_PYTHON, "snakemake", "--snakefile", SNAKEFILE, "--cores", str(cores)]
+        command = [*THIS_PYTHON, "snakemake", "--snakefile", SNAKEFILE, "--cores", str(cores)]
         command += ["--workflow-profile", str(_ROOT / "profiles" / "default")]
         command += ["--quiet", "all", "--configfile", str(config)]
         environment = os.environ | {_CALLER_VARIABLE: json.dumps([Process.of()])}
