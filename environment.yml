@@ -1,7 +1,6 @@
 name: ztpdist
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python>=3.11,<3.14
   - cryptography

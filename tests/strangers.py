@@ -40,7 +40,7 @@ async def identify(address, **keys):
 
 def assert_closed_to_strangers(processes, ports):
     addresses = listening(processes)
-    assert len(addresses) == ports
+    assert len(addresses) == ports, addresses
     no_keys = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     no_keys.check_hostname, no_keys.verify_mode = False, ssl.CERT_NONE
     other_keys = Security.temporary().get_connection_args("client")["ssl_context"]

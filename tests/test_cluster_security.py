@@ -1,8 +1,16 @@
 import asyncio
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from conftest import ROOT
 from distributed import Client
 from strangers import assert_closed_to_strangers, get, identify
 
@@ -54,3 +62,32 @@ def test_tls_cannot_be_turned_off():
     assert ClusterConfig(kind="slurm", tls=True)
     with pytest.raises(ValueError, match="tls cannot be turned off"):
         ClusterConfig(kind="slurm", tls=False)
+
+
+def test_the_manuals_own_cluster_runs_a_study_and_refuses_strangers(study):
+    key, variables, servers = re.findall(
+        r"```bash\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    servers = servers.replace("login1:8786", address)
+    servers = servers.replace("--nworkers 16", "--nworkers 1 --host 127.0.0.1")
+    study.write(
+        replicates=2,
+        methods="constant",
+        experiments={"a": {"size": 5, "rank": 1, "fraction": 1}},
+        cluster={"kind": "address", "address": f"tls://{address}", "wait_minutes": 1},
+    )
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    where = {"HOME": str(study.folder), "TMPDIR": str(study.folder), "PATH": path}
+    options = {"cwd": study.folder, "env": os.environ | where}
+    subprocess.run(["bash", "-ec", key], check=True, **options)
+    assert (study.folder / "dask.key").stat().st_mode & 0o077 == 0
+    with psutil.Popen(["bash", "-ec", variables + servers], process_group=0, **options) as cluster:
+        try:
+            run = variables + "ztpdist run study.yaml"
+            subprocess.run(["bash", "-ec", run], check=True, timeout=200, **options)
+            assert_closed_to_strangers([cluster, *cluster.children(recursive=True)], ports=3)
+        finally:
+            os.killpg(cluster.pid, signal.SIGKILL)
+    assert study.results("a").relative_error.notnull().all()

@@ -29,7 +29,7 @@ def test_an_installed_copy_runs_a_study_from_a_cold_cache(study, source):
 def test_the_conda_environment_of_the_steps_has_the_packages_floors():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert all(">=" in requirement for requirement in declared)
-    _python, *listed = YAML().load(ROOT / "workflow/envs/steps.yaml")["dependencies"]
-    assert {re.sub("-core|-base", "", package) for package in listed} == {
+    _python, *listed, _pip, rest = YAML().load(ROOT / "workflow/envs/steps.yaml")["dependencies"]
+    assert {re.sub("-core|-base", "", package) for package in listed + rest["pip"]} == {
         re.sub(r"\[.*]", "", package).lower() for package in declared if "snakemake" not in package
     }

@@ -1,7 +1,6 @@
 # For `snakemake --sdm conda`. The steps get ztpdist itself from the copy that Snakemake runs.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python>=3.11,<3.14
   - charset-normalizer>=3.3
@@ -20,10 +19,12 @@ dependencies:
   - pyarrow>=16
   - pydantic>=2.7
   - pygments>=2.15
-  - python-calamine>=0.12
   - ruamel.yaml>=0.18
   - scipy>=1.15
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - xarray>=2025.7.1
   - zarr>=3.1
+  - pip
+  - pip:
+      - python-calamine>=0.12

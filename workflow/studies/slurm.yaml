@@ -15,6 +15,6 @@ cluster:
   queue: normal # Change this to a partition of your site.
   jobs: 8
   cores: 16
-  memory: 32GB
+  memory: 32G
   walltime: "02:00:00"
   wait_minutes: 720
