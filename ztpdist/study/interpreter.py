@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ def step_python(workflow: Any) -> list[str]:
         return THIS_PYTHON
     package = Path(__file__).resolve().parents[1]
     lent = Path(f".snakemake/ztpdist-{seed_for(str(package)) % 16**8:08x}").absolute()
-    lent.mkdir(parents=True, exist_ok=True)
+    # Results record the version of the Snakemake that made them, which is not in that environment.
+    (about := lent / "snakemake.dist-info").mkdir(parents=True, exist_ok=True)
+    (about / "METADATA").write_text(f"Name: snakemake\nVersion: {version('snakemake')}\n")
     with suppress(FileExistsError):
         (lent / package.name).symlink_to(package)
     path = os.pathsep.join(filter(None, [str(lent), os.environ.get("PYTHONPATH")]))
