@@ -21,6 +21,8 @@ _EXAMPLES = (
   ztpdist fit cases.csv --modes disease,state,date:month --count cases --out out
   ztpdist fit counters.csv --modes date --wide counter --out out   # a column for each counter
   ztpdist fit tensor.tns --rank 5 --method ztp --out out
+  ztpdist fit counters.csv --modes date,hour --wide site --totals site,date:month --out out
+  ztpdist check out last_month.csv
   ztpdist predict out --cell 2,DM,1990
   ztpdist predict out --cells wanted.csv
 """
@@ -28,40 +30,72 @@ _EXAMPLES = (
 )
 
 
-def _read(args: argparse.Namespace) -> Any:
-    from ztpdist.data.files.reading import read_counts
-
-    given = {name: getattr(args, name) for name in OPTIONS}
-    for name, values in given.items():
-        if values and name != "where":  # A list may come in parts; otherwise the last one counts.
-            given[name] = ",".join(values) if OPTIONS[name].default == () else values[-1]
-    return read_counts(args.file, **given)
+def _reading(args: argparse.Namespace) -> dict[str, Any]:
+    """A list may come in parts. Otherwise the last one counts."""
+    return {
+        name: values
+        if name == "where"
+        else ",".join(values)
+        if option.default == ()
+        else values[-1]
+        for name, option in OPTIONS.items()
+        if (values := getattr(args, name))
+    }
 
 
 def _inspect(args: argparse.Namespace) -> None:
-    from ztpdist.data.files.reading import describe
+    from ztpdist.data.files.reading import describe, read_counts
 
-    print(describe(_read(args)))
+    print(describe(read_counts(args.file, **_reading(args))))
 
 
 def _fit(args: argparse.Namespace) -> None:
     from ztpdist.checks import check_whole
-    from ztpdist.data.files.reading import describe
+    from ztpdist.data.files.reading import describe, read_counts
+    from ztpdist.data.groups import Grouping
+    from ztpdist.data.labels import Labels
     from ztpdist.estimators.shortcuts import fit
     from ztpdist.report.fit_folder import check_folder, save_fit
     from ztpdist.report.verdict import judge
 
-    check_folder(args.out, args.overwrite)
-    top, counts = check_whole("--top", args.top, 1), _read(args)
+    check_folder(args.out, args.overwrite, (args.file, args.known))
+    top, reading = check_whole("--top", args.top, 1), _reading(args)
+    counts = read_counts(args.file, **reading)
+    Grouping(counts.labels or Labels.default(counts.shape), args.totals)  # Fails before the wait.
     print(describe(counts), end="\n\n", flush=True)
-    options = {"seed": args.seed, "threads": args.cores, "false_share": args.false_share}
-    options["infer_structural"] = not args.no_structural
+    given = {
+        "false_share": args.false_share,
+        "infer_structural": args.structural,
+        "time": args.time,
+    }
+    options = {name: value for name, value in given.items() if value is not None}
+    options |= {"seed": args.seed, "threads": args.cores, "known": args.known}
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
-    save_fit(result, args.out, args.overwrite, top, title=Path(args.file).name)
+    origin = {"source": args.file, "reading": reading, "totals": args.totals}
+    save_fit(result, args.out, args.overwrite, top, Path(args.file).name, **origin)
     verdict = judge(result)
-    print(verdict.headline, *verdict.details, sep="\n")
-    print(*(f"Doubt: {text}" for passed, text in verdict.checks if not passed), sep="\n")
+    doubts = (f"Doubt: {text}" for passed, text in verdict.checks if not passed)
+    print(verdict.headline, *verdict.details, *doubts, sep="\n")
     print(f"The report is {args.out / 'report.html'}")
+
+
+def _check(args: argparse.Namespace) -> None:
+    from ztpdist.data.files.reading import read_counts
+    from ztpdist.data.files.writing import spreadsheet_text
+    from ztpdist.estimators.results.store import load_fit, stored
+    from ztpdist.report.fit_folder import ANSWERS, answers, for_people, write_tables
+
+    for path in (args.out / name for name in ANSWERS if args.out):
+        if path.exists():
+            raise ValueError(f"{path} exists. Name another folder.")
+    result = load_fit(args.folder)
+    modes = {"modes": result.labels.modes} if result.labels else {}
+    reading = (stored(args.folder).reading or modes) | _reading(args)
+    counts = read_counts(args.file, **reading)
+    checked = result.check(counts, known=args.known)
+    if args.out:
+        write_tables(args.out, answers(checked, counts, args.totals, args.file, reading))
+    sys.stdout.write(spreadsheet_text(for_people(checked.outages())))
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -95,9 +129,17 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(action=action)
         return sub
 
-    fit = command(_fit, "fit a file's counts, and report which zeros look false")
+    def folder(text: str) -> Path:
+        return Path(text).expanduser()
+
+    fit = command(_fit, "find a file's outages and false zeros, fill them, and total the counts")
+    check = command(_check, "print the outages in newer counts, judged by a saved fit, as CSV")
+    check.add_argument("folder", metavar="DIR")
+    check.add_argument(
+        "--out", type=folder, help="a folder for outages, totals and completed counts"
+    )
     inspect = command(_inspect, "show how a file is read")
-    for sub in (fit, inspect):
+    for sub in (fit, check, inspect):
         sub.add_argument("file", metavar="FILE")
         for name, option in OPTIONS.items():
             about = option.metadata["about"].replace("%", "%%")
@@ -105,9 +147,17 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--out",
         metavar="DIR",
-        type=lambda text: Path(text).expanduser(),
+        type=folder,
         required=True,
         help="the folder for the results",
+    )
+    for sub in (fit, check):
+        sub.add_argument("--totals", metavar="BY", help="what to total by, such as site,date:month")
+        sub.add_argument("--known", metavar="FILE", help="outages that you know, as in outages.csv")
+    fit.add_argument(
+        "--time",
+        type=lambda text: text.lower() not in ("none", "false") and text,
+        help="the time modes from coarse to fine, or none (default: from dates and names)",
     )
     fit.add_argument("--overwrite", action="store_true", help="replace an earlier fit there")
     fit.add_argument("--rank", type=int, help="the number of components (default: chosen)")
@@ -117,7 +167,11 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--false-share", type=float, help="the share of cells lost, if it is known")
     fit.add_argument("--top", type=int, default=1000, help="suspect zeros to list (default: 1000)")
     fit.add_argument(
-        "--no-structural", action="store_true", help="treat long runs of zeros as outages"
+        "--no-structural",
+        dest="structural",
+        action="store_false",
+        default=None,
+        help="never take zeros as closures, or as impossible",
     )
     fit.add_argument("--seed", type=int, default=0)
     fit.add_argument("--cores", type=int, help="default: all")

@@ -35,3 +35,9 @@ def unravel(flat: np.ndarray, shape: Sequence[int]) -> np.ndarray:
             rest = above
         coords[0, part] = rest
     return coords
+
+
+def runs_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, the start and the stop of each run of True in a matrix."""
+    rows, edges = np.nonzero(np.diff(flags, axis=1, prepend=False, append=False))
+    return rows[::2], edges[::2], edges[1::2]

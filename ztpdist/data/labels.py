@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ztpdist.checks import check_choice
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -30,6 +32,13 @@ class Labels:
             unit: Any = "D" if (values == values.astype("datetime64[D]")).all() else "m"
             return [text.replace("T", " ") for text in np.datetime_as_string(values, unit)]
         return [str(value) for value in values]
+
+    def position(self, mode: str) -> int:
+        """That of a mode, by its name in any letter case."""
+        folded = [name.casefold() for name in self.modes]
+        if mode not in self.modes and folded.count(mode.casefold()) == 1:
+            return folded.index(mode.casefold())
+        return self.modes.index(check_choice("mode", mode, self.modes))
 
     def index(self, mode: str, wanted: Any) -> np.ndarray:
         """The positions of some labels along a mode."""

@@ -18,6 +18,7 @@ from ztpdist.engine.kernel.likelihood_pass import (
     VALUE,
     VECTOR_BYTES,
     Variant,
+    encoded,
     likelihood_pass,
 )
 from ztpdist.engine.survey import LISTED_COST
@@ -75,9 +76,8 @@ class Shard:
     """
 
     def __init__(self, slab: Counts, shape: Sequence[int], lead: int, start: int) -> None:
-        unknown = np.isnan(slab.values)
-        if unknown.any() and (not slab.rest_is_zero or slab.unknown > slab.zeros):
-            slab, unknown = slab.with_rest_listed(), np.zeros(0, bool)
+        if np.isnan(slab.values).any() and (not slab.rest_is_zero or slab.unknown > slab.zeros):
+            slab = slab.with_rest_listed()
         modes = [lead, *(mode for mode in range(len(shape)) if mode != lead)]
         sizes = [slab.shape[mode] for mode in modes]
         firsts = np.cumsum([0, *shape])[modes]
@@ -85,12 +85,7 @@ class Shard:
         self.spans = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
         self._offsets, self._zero_row = firsts[:, None], sum(shape)
 
-        codes = (
-            slab.values
-            if slab.trusted is None
-            else np.where(slab.trusted, -2 - slab.values, slab.values)
-        )
-        codes = np.where(unknown, UNUSED, codes) if unknown.any() else codes
+        codes = encoded(slab)
         greatest = np.fmax.reduce(slab.values, initial=0)
         storage = next((kind for kind, limit in _STORAGE if greatest + 2 <= limit), np.float64)
         coords = [slab.coords[mode] for mode in modes]

@@ -31,6 +31,14 @@ def random_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndar
     return stack * (survey.mean_rate / mean) ** (1 / len(survey.shape))
 
 
+def margin_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndarray:
+    """Random variations on the slices' mean rates, which is far nearer where those are uneven."""
+    due = np.concatenate(survey.exposure) * survey.mean_rate
+    margins = (np.concatenate(survey.totals) + 1) / (due + 1)
+    scale = (survey.mean_rate / rank) ** (1 / len(survey.shape))
+    return margins[:, None] * rng.uniform(0.3, 1.7, (len(margins), rank)) * scale
+
+
 def resized_start(
     stack: np.ndarray, shape: tuple[int, ...], rank: int, rng: np.random.Generator
 ) -> np.ndarray:
@@ -43,7 +51,7 @@ def resized_start(
         return stack
     weights, factors = CPModel.from_stack(stack, shape).normalized()
     if rank < old:
-        return _merged(weights, factors)
+        return resized_start(_merged(weights, factors), shape, rank, rng)
     margins = np.concatenate([factor @ weights for factor in factors])[:, None] / weights.sum()
     added = margins * rng.uniform(0.1, 1.9, (len(stack), rank - old))
     columns = np.hstack([np.concatenate(factors), added])

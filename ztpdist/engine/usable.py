@@ -17,6 +17,7 @@ import numpy as np
 
 from ztpdist.checks import require_memory
 from ztpdist.data.counts import Counts
+from ztpdist.engine.kernel.likelihood_pass import cell_losses
 from ztpdist.engine.lbfgsb import Problem, Solution
 from ztpdist.engine.objective import Evaluation, Objective
 from ztpdist.engine.placement import Placement
@@ -33,6 +34,9 @@ MOST_VISITED = 2**26
 """All zeros are visited in a tensor of up to ALWAYS_VISITED cells, and up to MOST_VISITED if it
 has no more than VISITED_PER_POSITIVE cells for each positive count."""
 
+FOLDS = 5
+
+_POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
 _TOP_ZEROS_PER_POSITIVE = 3
 _PILOT_RANK = 8
 _BYTES_PER_CELL = 110
@@ -41,8 +45,8 @@ _BYTES_PER_CELL = 110
 class Usable:
     def __init__(self, counts: Counts, placement: Placement, rng: np.random.Generator) -> None:
         self._placement, self._unvisited = placement, None
-        self._survey = Survey.of(counts)
-        self._survey.require_counts()
+        self.survey = Survey.of(counts)
+        self.survey.require_counts()
         self.exact = not counts.rest_is_zero or visits_all_zeros(counts)
         if not self.exact:
             counts = counts.also_listing(self._likeliest_cells(counts, rng))
@@ -63,6 +67,19 @@ class Usable:
             return Objective(counts, self._placement)
         return _WithUnvisited(counts, self, 1.0 if keep is None else float(keep.mean()))
 
+    def folds(self, rng: np.random.Generator) -> list[tuple[Objective, Counts]]:
+        """Training parts, each with the cells that it holds out.
+
+        One is enough if it holds many positive counts, and all there is time for if it is large.
+        """
+        counts, positive = self.counts, self.counts.values > 0
+        folds = rng.integers(FOLDS, size=len(positive), dtype=np.int8)
+        if (positives := int(positive.sum())) < _POSITIVES_FOR_ALL_FOLDS:  # Each part needs some.
+            folds[positive] = rng.permutation(positives) % FOLDS
+        wanted = min(_POSITIVES_FOR_ALL_FOLDS // positives, _CELLS_FOR_ALL_FOLDS // len(folds))
+        chosen = [folds == fold for fold in range(min(max(wanted, 1), FOLDS))]
+        return [(self.objective(~held), counts.take(held)) for held in chosen]
+
     def score(
         self, held: Counts, likelihood: Likelihood, solution: Solution
     ) -> tuple[np.ndarray, float, float]:
@@ -70,10 +87,8 @@ class Usable:
 
         The unvisited zeros' share of the loss is spread over the cells.
         """
-        rates = held.expected(CPModel.from_stack(solution.stack, held.shape)) + RATE_SHIFT
-        losses = likelihood.negative_log(
-            rates, held.values, *solution.parameters, trusted=held.trusted
-        )
+        rates = held.expected(CPModel.from_stack(solution.stack, held.shape))
+        losses = cell_losses(likelihood, rates, held, solution.parameters)
         if self._unvisited is not None:
             rest = self.unvisited(solution.stack, likelihood, solution.parameters, np.float64)
             losses += rest.value / len(self.counts.values)
@@ -92,7 +107,7 @@ class Usable:
 
     def _likeliest_cells(self, counts: Counts, rng: np.random.Generator) -> np.ndarray:
         problem = Problem(Objective(counts, self._placement), POISSON, Gamma(0.3))
-        start = random_start(self._survey, _PILOT_RANK, rng)
+        start = random_start(self.survey, _PILOT_RANK, rng)
         pilot = problem.solve(start, (), Stopping(ftol=1e-5, max_iterations=60))
         model = CPModel.from_stack(pilot.stack, counts.shape)
         return model.greatest_cells((1 + _TOP_ZEROS_PER_POSITIVE) * counts.nonzeros)
@@ -102,7 +117,7 @@ class _WithUnvisited(Objective):
     def __init__(self, visited: Counts, usable: Usable, share: float) -> None:
         super().__init__(visited, usable._placement)
         self._usable, self._share = usable, share
-        whole = usable._survey
+        whole = usable.survey
         used, exposure = ([share * sums for sums in part] for part in (whole.used, whole.exposure))
         self.survey = replace(self.survey, used=used, exposure=exposure, rest_is_zero=True)
 

@@ -26,6 +26,7 @@ class Run:
     seed: int | None = 0
     init: Any = None
     reference: Any = None
+    known: Any = None
     threads: int | None = None
     client: Any = None
     progress: bool = False

@@ -38,7 +38,8 @@ def fit(
         exposure: What multiplies each cell's rate, such as effort. 0 or NaN makes a cell unknown.
         trusted: True where a zero is known to be true.
         structural: True where no count is possible.
-        options: The method's, which `LowRank` lists, and these:
+        options: The method's, which `LowRank` and `Auto` list (`time` among them), and these:
+        known: Outages that are known, as a table or a file in the form of `Fit.outages`.
         init: A start, as one factor matrix for each mode or an earlier fit.
         seed: Fixes the random starts and the held-out cells. It is 0 by default.
         threads: All cores by default. The result does not depend on it.

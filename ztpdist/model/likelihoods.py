@@ -83,7 +83,11 @@ class Likelihood:
             value = self.terms(
                 rate, count, True if trusted is None else ~trusted, *parameters
             ).value
-        return value + self._used.constant(count, *self.split(parameters)[1])
+        return value + self.constant(count, *parameters)
+
+    def constant(self, count: np.ndarray, *parameters: float) -> np.ndarray:
+        """The value of `count_terms`."""
+        return self._used.constant(count, *self.split(parameters)[1])
 
     @cached_property
     def _used(self) -> Family:

@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ztpdist.data.counts import Counts
+from ztpdist.data.files.completing import completed_table
 from ztpdist.data.files.tensor_text import ktensor_text
 from ztpdist.data.files.writing import spreadsheet_text, write_text
 from ztpdist.data.labels import Labels
 from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.store import STORE, is_model, safe_names, write_model
+from ztpdist.estimators.results.ledger import Ledger, TimedLedger
+from ztpdist.estimators.results.store import STORE, is_model, safe_names, stored, write_model
 
 SUSPECTS = 1000
+ANSWERS = ("outages.csv", "totals.csv", "completed.csv")
 
 _FILES = (STORE, "model.ktensor", "weights.csv", "suspects.csv", "scores.csv", "report.html")
+_MOST_UNTIMED_CELLS = 2**24  # Totals need every cell, which a vast sparse tensor cannot give.
 
 
-def check_folder(folder: Path, overwrite: bool) -> None:
+def check_folder(folder: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Raise unless saving there loses nothing, or only an earlier fit that was given up."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, not a folder.")
-    taken = [folder / name for name in _FILES if (folder / name).exists()]
+    taken = [folder / name for name in (*ANSWERS, *_FILES) if (folder / name).exists()]
     taken += sorted(folder.glob("factor_*.csv"))
-    if taken and not is_model(folder / STORE):
-        raise ValueError(f"{taken[0]} exists, and is not from an earlier fit. Name another folder.")
+    earlier = stored(folder) if is_model(folder / STORE) else None
+    for path in taken:
+        if any(given and Path(given).expanduser().resolve() == path.resolve() for given in inputs):
+            raise ValueError(f"{path} is an input, and would be replaced. Copy it elsewhere first.")
+        if earlier is None or (path.name in ANSWERS and earlier.format == 1):
+            raise ValueError(f"{path} exists, and is not from an earlier fit. Name another folder.")
     if taken and not overwrite:
         raise ValueError(
             f"{folder} holds an earlier fit. Name another folder, or give --overwrite."
@@ -33,22 +44,30 @@ def check_folder(folder: Path, overwrite: bool) -> None:
 
 
 def save_fit(
-    fit: Fit, folder: str | Path, overwrite: bool = False, top: int = SUSPECTS, title: str = ""
+    fit: Fit,
+    folder: str | Path,
+    overwrite: bool = False,
+    top: int = SUSPECTS,
+    title: str = "",
+    *,
+    totals: Sequence[str] | str | None = None,
+    source: Any = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the model, its factors, the `top` suspect zeros and a report. `load_fit` reads it."""
+    """Write the model, its answers and a report. `load_fit` reads it.
+
+    Args:
+        top: How many suspect zeros to list.
+        totals: What `totals.csv` is by. By default the modes that are not time, or the first.
+        source: What the counts were read from, so that `completed.csv` can have its layout.
+        reading: The options that `read_counts` was given.
+    """
     from ztpdist.report.fit_page import write_report
 
     if not isinstance(fit, Fit):
         raise ValueError("save_fit takes the result of fit. For a matrix, save its rates().")
     folder = Path(folder).expanduser()
-    check_folder(folder, overwrite)
-    stale = [folder / name for name in _FILES[1:]]
-    if is_model(folder / STORE):
-        stale += [folder / f"{path.name}.csv" for path in (folder / STORE).glob("factor_*")]
-    write_model(folder / STORE, fit)
-    for path in stale:
-        path.unlink(missing_ok=True)
-    write_text(folder / "model.ktensor", ktensor_text(fit.weights, fit.factors))
+    check_folder(folder, overwrite, [source] if isinstance(source, str | Path) else [])
 
     components = np.arange(1, fit.rank + 1)
     tables = {"weights": pd.DataFrame({"component": components, "weight": fit.weights})}
@@ -61,6 +80,64 @@ def save_fit(
         tables["scores"] = fit.scores
     if fit.counts is not None:
         tables["suspects"] = fit.suspects(top)
+        if fit.time or totals or fit.counts.size <= _MOST_UNTIMED_CELLS:
+            tables |= answers(fit.ledger, fit.counts, totals, source, reading)
+
+    stale = [folder / name for name in (*ANSWERS, *_FILES[1:])]
+    if is_model(folder / STORE):
+        stale += [folder / f"{path.name}.csv" for path in (folder / STORE).glob("factor_*")]
+    write_model(folder / STORE, fit, reading)
+    for path in stale:
+        path.unlink(missing_ok=True)
+    write_text(folder / "model.ktensor", ktensor_text(fit.weights, fit.factors))
+    write_tables(folder, tables)
+    write_report(folder / "report.html", fit, tables, title)
+
+
+def answers(
+    ledger: Ledger,
+    counts: Counts,
+    by: Sequence[str] | str | None,
+    source: Any,
+    reading: Mapping[str, Any] | None,
+) -> dict[str, pd.DataFrame]:
+    """The outages, the totals and the completed table. `counts` were read from `source`."""
+    modes, tables = ledger.labels.modes, {}
+    if isinstance(ledger, TimedLedger):
+        tables["outages"] = ledger.outages()
+    default = [modes[n] for n in ledger.timeline.series_modes] if ledger.timeline else modes[:1]
+    tables["totals"] = ledger.totals(default if by is None else by)
+
+    # Newer counts may have fewer labels than their ledger, and their modes in another order.
+    own = counts.labels if ledger.labelled and counts.labels else ledger.labels
+    axes = [own.position(mode) for mode in modes]
+    places = [
+        np.arange(len(own.values[axis]))
+        if own is ledger.labels
+        else ledger.labels.index(mode, own.values[axis])
+        for mode, axis in zip(modes, axes, strict=True)
+    ]
+
+    def at(tensor: np.ndarray) -> Any:
+        return lambda cells: tensor[
+            tuple(place[cells[axis]] for place, axis in zip(places, axes, strict=True))
+        ]
+
+    filled = (ledger.missing > 0.5) & (ledger.expected > 0)
+    tables["completed"] = completed_table(
+        source, counts, at(ledger.added), at(filled), **reading or {}
+    )
+    return tables
+
+
+def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
     for name, table in tables.items():
-        write_text(folder / f"{name}.csv", spreadsheet_text(table))
-    write_report(folder / "report.html", fit, tables.get("suspects"), title)
+        write_text(
+            folder / f"{name}.csv",
+            spreadsheet_text(for_people(table) if name in ("outages", "totals") else table),
+        )
+
+
+def for_people(table: pd.DataFrame) -> pd.DataFrame:
+    """Estimates of counts have no use for more than one decimal."""
+    return table.round(dict.fromkeys(("total", "lost", "low", "high"), 1) | {"probability": 4})

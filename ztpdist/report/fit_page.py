@@ -3,170 +3,81 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ztpdist.data.labels import Labels
 from ztpdist.estimators.results.fit import Fit
-from ztpdist.model.cp import CPModel
+from ztpdist.estimators.results.timed import TimedFit
+from ztpdist.report import model_figures, outage_figures
 from ztpdist.report.page import embedded, figure_style, png, write_page
-from ztpdist.report.verdict import judge
+from ztpdist.report.verdict import describe_outage, judge
 
-_BLUE, _ORANGE = "#0072B2", "#D55E00"
-_COMPONENTS_SHOWN, _BARS, _SUSPECTS_SHOWN = 10, 10, 25
-_PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")
+_PANELS, _ROWS = 4, 25
+_COUNTS = ("observed", "total", "lost", "low", "high", "lower", "upper", "cells", "count")
 
 
-def write_report(path: Path, fit: Fit, suspects: pd.DataFrame | None, title: str) -> None:
-    labels = fit.labels or Labels.default(fit.shape)
+class Table(NamedTuple):
+    """Each column is a name, and whether it holds numbers."""
+
+    columns: list[tuple[str, bool]]
+    rows: list[tuple[str, ...]]
+    left_out: int
+
+
+def write_report(path: Path, fit: Fit, tables: Mapping[str, pd.DataFrame], title: str) -> None:
+    labels, order = fit.labels or Labels.default(fit.shape), len(fit.shape)
+    figures: dict[str, Any] = dict.fromkeys(("overview", "components", "ranks", "observed"))
+    shown: dict[str, Any] = dict.fromkeys(("outages", "totals", "suspects", "overall"))
+    panels = []
     with figure_style(), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph"
-        )  # The CSV files and the tables have every script.
-        figures = {
-            "components": _components(fit, labels),
-            "ranks": _rank_choice(fit) if fit.trials else None,
-            "observed": _observed(fit) if fit.counts is not None else None,
-        }
+        warnings.filterwarnings("ignore", "Glyph")  # The tables have every script.
+        if isinstance(fit, TimedFit):
+            figures["overview"] = outage_figures.overview(fit.ledger)
+            numbers, outages = fit.ledger.largest_first, tables["outages"]
+            for row, number in enumerate(numbers[:_PANELS]):
+                figure = outage_figures.outage(fit.ledger, number)
+                panels.append((describe_outage(outages, row), embedded(figure, png(figure))))
+            shown["outages"] = _table(outages, outages.index, order - len(fit.time))
+        else:
+            figures["components"] = model_figures.components(fit, labels)
+            figures["ranks"] = model_figures.rank_choice(fit) if fit.trials else None
+            figures["observed"] = fit.counts and model_figures.observed(fit)
         images = {
             name: figure and embedded(figure, png(figure)) for name, figure in figures.items()
         }
-    rows = []
-    if suspects is not None:
-        top, order = suspects.head(_SUSPECTS_SHOWN), len(fit.shape)
-        names = zip(*(labels.text(top.iloc[:, n].to_numpy()) for n in range(order)), strict=True)
-        rows = list(zip(names, top.iloc[:, order:].to_dict("records"), strict=True))
-    write_page(
-        path,
-        "fit.html",
-        title=title,
-        fit=fit,
-        likelihood=fit.likelihood.title,
-        verdict=judge(fit),
-        modes=labels.modes,
-        images=images,
-        shown=min(fit.rank, _COMPONENTS_SHOWN),
-        suspects=rows,
-    )
-
-
-def _components(fit: Fit, labels: Labels) -> Figure:
-    shown, order = min(fit.rank, _COMPONENTS_SHOWN), len(fit.shape)
-    figure = Figure(figsize=(min(3.4 * order + 0.6, 14), 0.3 + 1.65 * shown))
-    grid = figure.subplots(shown, order, squeeze=False)
-    # Over the known cells only: what a component would put in the others is extrapolation.
-    scaled = [fit.factors[0] * fit.weights, *fit.factors[1:]]
-    parts = (CPModel(tuple(factor[:, [r]] for factor in scaled)) for r in range(fit.rank))
-    masses = [[m.clip(0) for m in replace(fit, model=part).slice_totals] for part in parts]
-    totals = np.array([mass[0].sum() for mass in masses])
-    for r, row in zip(np.argsort(-totals, kind="stable"), grid, strict=False):
-        for axes, mass, values, empty in zip(
-            row, masses[r], labels.values, fit.empty_slices, strict=True
-        ):
-            _profile(
-                axes, np.delete(100 * mass / (totals[r] or 1), empty), np.delete(values, empty)
-            )
-        row[0].set_ylabel(f"{r + 1}: {totals[r] / totals.sum():.0%}", weight="bold")
-    for axes, mode in zip(grid[0], labels.modes, strict=True):
-        axes.set_title(mode, weight="bold")
-    return figure
-
-
-def _profile(axes: Any, shares: np.ndarray, values: np.ndarray) -> None:
-    """Along the labels if they have an order, and otherwise the greatest few by name."""
-    axes.tick_params(labelsize=7.5)
-    if values.dtype.kind in "iufM":
-        order = np.argsort(values)
-        if len(values) <= 40 and values.dtype.kind != "M":
-            axes.bar(values, shares, 0.8 * np.diff(values[order]).min(initial=1), color=_BLUE)
-        else:
-            axes.plot(values[order], shares[order], color=_BLUE, lw=1)
-        if values.dtype.kind != "M":
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=values.dtype.kind != "f"))
-        axes.set_ylim(0)
-    else:
-        top = np.argsort(-shares, kind="stable")[:_BARS][::-1]
-        names = [text if len(text) <= 22 else text[:21] + "…" for text in Labels.text(values[top])]
-        axes.barh(range(len(top)), shares[top], color=_BLUE, tick_label=names)
-
-
-def _rank_choice(fit: Fit) -> Figure:
-    scores = fit.scores
-    scores["score"] -= scores.score[scores.chosen].iloc[0]
-    figure = Figure(figsize=(9, 3.2))
-    for axes, name in zip(figure.subplots(1, 2), ("rank", "method"), strict=True):
-        at_rank = scores["rank"] == fit.rank
-        rows = scores[scores.chosen | ~at_rank if name == "rank" else at_rank]
-        best = rows.sort_values("score").groupby(name).head(1).sort_values(name)
-        places = range(len(best))
-        axes.errorbar(places, best.score, best.standard_error, fmt="o", color=_BLUE, ms=4)
-        axes.plot(
-            best[name].tolist().index(scores[name][scores.chosen].iloc[0]),
-            0,
-            "o",
-            color=_ORANGE,
-            ms=9,
-            label="Chosen",
+    if (totals := tables.get("totals")) is not None:
+        largest = (totals.total - totals.observed).nlargest(_ROWS).index.sort_values()
+        shown["totals"] = _table(totals, largest, totals.shape[1] - 5)
+        shown["overall"] = fit.totals().iloc[0].to_dict()
+    if ((suspects := tables.get("suspects")) is not None and "single cells" in fit.losses) or (
+        not fit.time and suspects is not None
+    ):
+        shown["suspects"] = _table(
+            suspects.drop(columns=["count", "probability_positive"]), suspects.index, order
         )
-        axes.set_xticks(places, best[name].astype(str))
-        axes.set_xlabel("Rank" if name == "rank" else f"Likelihood, at rank {fit.rank}")
-        if best.score.max() > 30 * max(best.standard_error.median(), 1):
-            linear = 10 ** np.ceil(np.log10(max(-best.score.min(), 10)))
-            axes.set_yscale("symlog", linthresh=1.001 * linear)  # Or a tick can fall inside it.
-            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
-            axes.set_ylim(min(1.5 * best.score.min(), -3), 2 * best.score.max())
-        axes.grid(axis="y")
-    figure.axes[0].set_ylabel("Held-out loss above the chosen model's")
-    figure.axes[0].legend()
-    return figure
+    context = {"title": title, "fit": fit, "verdict": judge(fit), "modes": labels.modes}
+    components = min(fit.rank, model_figures.COMPONENTS_SHOWN)
+    write_page(path, "fit.html", **context, **shown, images=images, panels=panels, shown=components)
 
 
-def _observed(fit: Fit) -> Figure:
-    assert fit.counts is not None
-    cells = fit.cells_to_inspect(100_000)
-    cells = cells.without(fit.structural).with_rest_listed()
-    expected = np.maximum(cells.expected(fit.model), 1e-3)
-    table = pd.DataFrame(
-        {
-            "expected": expected,
-            "mean": cells.values / (1 - fit.false_share),
-            "zero": cells.values == 0,
-            "true": fit.chance_of_zero(expected),
-        }
-    )
-    bins = table.groupby(np.floor(3 * np.log10(expected)))
-    means = bins.mean()[bins.size() >= min(10, bins.size().max())]
-
-    figure = Figure(figsize=(9, 3.4))
-    left, right = figure.subplots(1, 2)
-    left.loglog(means.expected, means.expected, color="#777777", lw=1, label="Expected")
-    left.plot(
-        means.expected,
-        means["mean"].where(means["mean"] > 0),
-        "o",
-        color=_BLUE,
-        ms=4,
-        label="Observed, corrected for losses",
-    )
-    left.set_ylabel("Mean count")
-    left.yaxis.set_major_formatter(_PLAIN_NUMBERS)
-    right.semilogx(
-        means.expected, means["true"], "--", color="#777777", lw=1, label="If every zero were true"
-    )
-    if fit.false_share:
-        with_losses = fit.false_share + (1 - fit.false_share) * means["true"]
-        right.plot(means.expected, with_losses, color=_ORANGE, label="With the estimated losses")
-    right.plot(means.expected, means.zero, "o", color=_BLUE, ms=4, label="Observed")
-    right.set(ylabel="Share of cells that are zero", ylim=(-0.03, 1.03))
-    for axes in (left, right):
-        axes.set_xlabel("Expected count")
-        axes.xaxis.set_major_formatter(_PLAIN_NUMBERS)
-        axes.xaxis.set_minor_formatter("")
-        axes.legend()
-    return figure
+def _table(frame: pd.DataFrame, rows: pd.Index, labels: int) -> Table:
+    """The first few of `rows`. The first columns are `labels`, and empty there means all."""
+    part, texts, columns = frame.loc[rows[:_ROWS]], [], []
+    for at, (name, column) in enumerate(part.items()):
+        numeric = at >= labels and column.dtype.kind in "iuf" and name not in ("start", "end")
+        if numeric:
+            form = "{:,.0f}" if name in _COUNTS or column.max() >= 100 else "{:.2f}"
+            texts.append(list(map(form.format, column)))
+        elif column.dtype == bool and at >= labels:
+            texts.append(["yes" if flag else "" for flag in column])
+        else:
+            written = zip(Labels.text(column.to_numpy()), column.isna(), strict=True)
+            texts.append(["(all)" if blank else text for text, blank in written])
+        columns.append(
+            (str(name) if at < labels else str(name).replace("_", " ").capitalize(), numeric)
+        )
+    return Table(columns, list(zip(*texts, strict=True)), len(frame) - len(part))

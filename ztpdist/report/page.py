@@ -16,6 +16,8 @@ from matplotlib.figure import Figure
 from ztpdist import __version__
 from ztpdist.data.files.writing import write_text
 
+BLUE, ORANGE = "#0072B2", "#D55E00"
+
 _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -45,6 +47,10 @@ def embedded(figure: Figure, image: bytes) -> Markup:
     return Markup('width="{:.0f}" src="data:image/png;base64,{}"').format(
         figure.get_figwidth() * 105, base64.b64encode(image).decode()
     )
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def number(value: float) -> str:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from ztpdist.data.labels import Labels
 from ztpdist.estimators.results.fit import Fit
 
 _TELLING_ZERO_CHANCE = 0.25
@@ -22,8 +25,8 @@ class Verdict(NamedTuple):
     def trust(self) -> str:
         doubts = sum(not passed for passed, _ in self.checks)
         if not doubts:
-            return "The model passed every check below."
-        return f"Read it with care: {doubts} of the {len(self.checks)} checks below raised a doubt."
+            return "The model passed every check."
+        return f"Read it with care: {doubts} of the {len(self.checks)} checks raised a doubt."
 
 
 def judge(fit: Fit) -> Verdict:
@@ -55,8 +58,18 @@ def judge(fit: Fit) -> Verdict:
         headline = f"There is no clear sign that any of the {counts.zeros:,} zeros is false."
     else:
         headline = f"This fit was told to take all {counts.zeros:,} zeros as true."
+    if fit.time:
+        headline, details = _along_time(fit, headline)
     checks += _checks(fit)
-    if impossible:
+    if impossible and fit.time:
+        checks.append(
+            (
+                True,
+                f"{impossible:,} zeros are taken as true: they are closures, or their series "
+                "never has a count.",
+            )
+        )
+    elif impossible:
         checks.append(
             (
                 False,
@@ -67,6 +80,45 @@ def judge(fit: Fit) -> Verdict:
             )
         )
     return Verdict(headline, details, checks)
+
+
+def describe_outage(outages: pd.DataFrame, row: int) -> str:
+    """Where and when, and how much."""
+    *where, start, end = (
+        (name, None if column.isna().iloc[row] else Labels.text(column.to_numpy())[row])
+        for name, column in outages.iloc[: row + 1, :-6].items()
+    )
+    place = ", ".join(
+        text if re.search(r"[^\W\d]", text) else f"{name} {text}" for name, text in where if text
+    )
+    when = f"at {start[1]}" if start[1] == end[1] else f"from {start[1]} to {end[1]}"
+    return f"{place or 'All series'}, {when}: about {_round(outages.lost.iloc[row], 3):,} lost."
+
+
+def _along_time(fit: Fit, otherwise: str) -> tuple[str, list[str]]:
+    ledger, outages, overall = fit.ledger, fit.outages(), fit.totals().iloc[0]
+    unknown = np.isnan(ledger.counts)
+    lost, filled = ledger.added[~unknown].sum(), ledger.added[unknown].sum()
+    headline, details = otherwise, []
+    if fit.losses:
+        headline = f"About {_round(lost, 3):,} counts, {lost / overall.total:.1%} of the total, "
+        headline += "were lost and recorded as zeros."
+        details.append(f"They were lost in {' and in '.join(fit.losses)}.")
+    if len(outages):
+        which = f"The largest of {len(outages):,} outages" if len(outages) > 1 else "The outage"
+        details[0] += f" {which}: {describe_outage(outages, 0)}"
+    if filled >= 1:
+        details.append(
+            f"{unknown.sum():,} cells are not in the data, and about "
+            f"{_round(filled, 3):,} counts are filled in for them."
+        )
+    details.append(
+        f"The corrected total is {overall.total:,.0f} (90% interval {overall.low:,.0f} to "
+        f"{overall.high:,.0f}), where {overall.observed:,} were counted."
+        + f" It {overall.note.replace(';', ', and')}."
+        * bool(overall.note)
+    )
+    return headline, details
 
 
 def _losses(fit: Fit) -> str:
@@ -100,7 +152,12 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
             )
         ]
     if not fit.threshold:
-        ratio = fit.total * (1 - fit.false_share) / counts.total
+        hidden = (
+            np.nansum(fit.ledger.lost * fit.ledger.expected)
+            if fit.time
+            else fit.total * fit.false_share
+        )
+        ratio = (fit.total - hidden) / counts.total
         checks.append(
             (
                 0.9 < ratio < 1.1,
@@ -142,5 +199,5 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
     return checks
 
 
-def _round(number: float) -> int:
-    return round(float(f"{number:.2g}"))
+def _round(number: float, digits: int = 2) -> int:
+    return round(float(f"{number:.{digits}g}"))

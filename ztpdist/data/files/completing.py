@@ -30,12 +30,15 @@ def completed_table(
     """The table that `read_counts(source, **options)` read as `counts`, with cells filled in.
 
     `flags` says which cells are filled and `filled` gives their counts, each from an array of
-    modes x cells. An event log or an array becomes a long table of its positive and filled cells.
+    modes x cells. An event log, an array or no source gives a long table of the positive and
+    filled cells.
     """
     if counts.size > MAX_CELLS:
         raise ValueError(
             f"A completed table looks at every cell, and {counts.size:,} are over {MAX_CELLS:,}."
         )
+    if source is None:
+        return _long(counts, *_fills(counts, filled, flags, []))
     given = ReadOptions.of(**options)
     with opened(source, given) as sheet:
         if isinstance(sheet, Sheet) and (given.count or given.is_wide):

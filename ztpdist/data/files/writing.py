@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 FORMAT_KEY = "ztpdist_format"
+
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*")
 
 
 @contextmanager
@@ -37,7 +40,7 @@ def spreadsheet_text(table: Any) -> str:
 
     def inert(value: Any) -> Any:
         is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value
+        return f"'{value}" if is_formula and not _NUMBER.fullmatch(value) else value
 
     safe = table.rename(columns=inert)
     for at, dtype in enumerate(table.dtypes):

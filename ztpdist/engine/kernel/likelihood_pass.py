@@ -6,6 +6,8 @@ a few milliseconds of compiling and the kernels none.
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.compiling import CPU, FEATURES, REGISTER_BYTES
 from ztpdist.engine.kernel.simd import data, fold, lane_sum, splat, vector_pointer
 from ztpdist.engine.kernel.tracing import Lanes
@@ -40,6 +43,7 @@ class Variant(NamedTuple):
         less_rates: The derivatives are those of the likelihood less the sum of the rates, which
             the caller adds back for all cells at once.
         valued: Whether to sum the value, whose logarithms cost more than the derivatives do.
+        by_cell: Each rate gives way to its cell's value, not its derivative.
     """
 
     likelihood: Likelihood
@@ -49,6 +53,7 @@ class Variant(NamedTuple):
     trusting: bool
     less_rates: bool
     valued: bool
+    by_cell: bool = False
 
 
 @global_compiler_lock  # Outside the cache, or a thread could be handed code that is then freed.
@@ -69,6 +74,27 @@ def likelihood_pass(variant: Variant) -> tuple[int, Any]:
     machine = target.create_target_machine(CPU, FEATURES, jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     return engine.get_function_address("run"), engine
+
+
+def cell_losses(
+    likelihood: Likelihood, rates: np.ndarray, cells: Counts, parameters: Sequence[float]
+) -> np.ndarray:
+    """`Likelihood.negative_log` at the shifted rates, ten times as fast."""
+    size, trusting = len(rates), cells.trusted is not None
+    block = np.ones((2, size + VECTOR_BYTES))
+    block[:, :size] = rates, encoded(cells)
+    variant = Variant(likelihood, np.float64, np.float64, False, trusting, False, False, True)
+    run = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)(likelihood_pass(variant)[0])
+    settings = np.array(parameters, float)
+    run(block[0].ctypes.data, block[1].ctypes.data, 0, 0, size, settings.ctypes.data, 0)
+    return block[0, :size] + likelihood.constant(cells.values, *parameters)
+
+
+def encoded(cells: Counts) -> np.ndarray:
+    """The listed counts as a pass takes them."""
+    values, unknown = cells.values, np.isnan(cells.values)
+    codes = values if cells.trusted is None else np.where(cells.trusted, -2 - values, values)
+    return np.where(unknown, UNUSED, codes) if unknown.any() else codes
 
 
 def _element(dtype: type) -> Any:
@@ -133,6 +159,8 @@ def _terms(
     derivative = np.where(
         unused, 0, terms.by_rate if exposure is None else terms.by_rate * exposure
     )
+    if variant.by_cell:
+        return terms.value, {}
     addends = dict(enumerate(terms.by_parameters, BY_PARAMETERS))
     addends |= {VALUE: terms.value} if variant.valued else {}
     addends = {position: np.where(unused, 0, lanes) for position, lanes in addends.items()}

@@ -15,7 +15,7 @@ _SHOWN = 5
 _RUNAWAY = 1.5
 
 
-def cautions(fit: Fit, survey: Survey) -> Iterator[str]:
+def unconverged(fit: Fit) -> Iterator[str]:
     if fit.status == Status.ITERATION_LIMIT:
         yield f"The fit had not converged after {fit.iterations} iterations. Raise max_iterations."
     if fit.status == Status.LINE_SEARCH_FAILED:
@@ -23,6 +23,10 @@ def cautions(fit: Fit, survey: Survey) -> Iterator[str]:
             f"The fit did not converge: a line search failed after {fit.iterations} iterations. "
             "Try another seed, a lower rank or a looser ftol."
         )
+
+
+def cautions(fit: Fit, survey: Survey) -> Iterator[str]:
+    yield from unconverged(fit)
     if fit.threshold and (message := _runaway(fit, survey)):
         yield message
     labels = fit.labels or Labels.default(fit.shape)

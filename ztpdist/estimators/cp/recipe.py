@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from ztpdist.checks import require_memory
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.states import trusting_regions
+from ztpdist.engine.kernel.likelihood_pass import cell_losses
 from ztpdist.engine.lbfgsb import BYTES_PER_VARIABLE, Problem, Solution
 from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Cluster, Placement, Threads
@@ -21,56 +22,75 @@ from ztpdist.engine.starts import (
     Earlier,
     fill_empty_slices,
     given_start,
+    margin_start,
     random_start,
     start_parameters,
 )
 from ztpdist.engine.stopping import FitWarning, Stopping
-from ztpdist.engine.usable import Usable
+from ztpdist.engine.survey import Survey
+from ztpdist.engine.usable import FOLDS, Usable
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import cautions
 from ztpdist.estimators.cp.progress import progress_bar
-from ztpdist.estimators.cp.selection import FOLDS, Candidate, Search, Trial, most_general
-from ztpdist.estimators.cp.structure import impossible_cells
+from ztpdist.estimators.cp.selection import Candidate, Search, Trial, most_general
+from ztpdist.estimators.cp.structure import has_empty_fibres, impossible_cells
 from ztpdist.estimators.results.fit import Fit
 from ztpdist.model.cp import CPModel, factor_match_score
 from ztpdist.model.dropouts import NEVER
 from ztpdist.model.generators import factor_range
-from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
+from ztpdist.model.likelihoods import Likelihood
 from ztpdist.model.priors.gamma import Gamma
 
 if TYPE_CHECKING:
     from ztpdist.estimators.low_rank import LowRank
 
 _PILOT = Stopping(ftol=1e-6, max_iterations=100)
+_ROUGH = 1e-6
 _STRUCTURE_PASSES = 2
 _RESTARTS_AFTER_SEARCH = 3
 
 
 def fit_low_rank(estimator: LowRank, counts: Counts | ChunkedCounts, run: Run) -> Fit:
-    start = None if run.init is None else given_start(run.init, counts.shape, estimator.rank)
-    if start is not None:
-        estimator = replace(estimator, rank=start.shape[1])
-    if estimator.bounds is not None and estimator.rank is None:
-        raise ValueError("bounds needs a rank and a method with no prior, such as 'ztp'.")
-    if getattr(counts, "trusted", None) is not None and estimator.likelihoods[0].threshold:
-        raise ValueError(
-            f"The method {estimator.name!r} leaves out every zero, so none can be trusted."
-        )
-    variables = (estimator.rank or 8) * sum(counts.shape)
-    require_memory(BYTES_PER_VARIABLE * variables, f"A fit of shape {counts.shape}")
+    if run.known is not None:
+        raise ValueError("Known outages need the default method, and counts with a time mode.")
     with progress_bar(run.progress) as tick:
-        recipe = _Recipe(estimator, run, tick)
-        return recipe.fit(counts if estimator.spreads else loaded(counts), start)
+        fit, survey = Recipe(estimator, run, tick).fit(counts)
+    for message in cautions(fit, survey):
+        warnings.warn(message, FitWarning, stacklevel=4)
+    return fit
 
 
-class _Recipe:
-    def __init__(self, options: LowRank, run: Run, progress: Callable[[str], None]) -> None:
-        self._options, self._run, self._progress = options, run, progress
+class Recipe:
+    """`spans` are the modes along which an empty fibre may be impossible: by default, any one."""
+
+    def __init__(
+        self,
+        options: LowRank,
+        run: Run,
+        progress: Callable[[str], None],
+        spans: Sequence[tuple[int, ...]] | None = None,
+    ) -> None:
+        self._options, self._run, self._progress, self._spans = options, run, progress, spans
         self._given = {name: value for name, value in options.given.items() if value}
         self._rng, self._threads = np.random.default_rng(run.seed), Threads(run.threads)
         self._placement: Placement = self._threads if run.client is None else Cluster(run.client)
 
-    def fit(self, counts: Counts | ChunkedCounts, start: np.ndarray | None) -> Fit:
+    def fit(self, counts: Counts | ChunkedCounts) -> tuple[Fit, Survey]:
+        options, init = self._options, self._run.init
+        start = None if init is None else given_start(init, counts.shape, options.rank)
+        if start is not None:
+            options = self._options = replace(options, rank=start.shape[1])
+        if options.bounds is not None and options.rank is None:
+            raise ValueError("bounds needs a rank and a method with no prior, such as 'ztp'.")
+        if getattr(counts, "trusted", None) is not None and options.likelihoods[0].threshold:
+            raise ValueError(
+                f"The method {options.name!r} leaves out every zero, so none can be trusted."
+            )
+        variables = (options.rank or 8) * sum(counts.shape)
+        require_memory(BYTES_PER_VARIABLE * variables, f"A fit of shape {counts.shape}")
+        return self._fit(counts if options.spreads else loaded(counts), start)
+
+    def _fit(self, counts: Counts | ChunkedCounts, start: np.ndarray | None) -> tuple[Fit, Survey]:
         options, general = self._options, most_general(self._options.likelihoods)
         data, stated = counts, None
         if isinstance(counts, Counts):
@@ -133,9 +153,7 @@ class _Recipe:
             stability=float(np.mean(matches)) if matches else None,
             exact=exact,
         )
-        for message in cautions(fit, survey):
-            warnings.warn(message, FitWarning, stacklevel=5)
-        return fit
+        return fit, survey
 
     def _at_reference(self, problem: Problem, best: Solution) -> float | None:
         if self._run.reference is None:
@@ -150,24 +168,35 @@ class _Recipe:
         options, survey = self._options, problem.objective.survey
         restarts = options.restarts or (_RESTARTS_AFTER_SEARCH if options.searches else 1)
         kept = (1 - earlier.share_lost) ** (1 / len(survey.shape))
-        cold = [random_start(survey, rank, self._rng) / kept for _ in range(len(warm), restarts)]
+        draw = margin_start if problem.prior else random_start
+        cold = [draw(survey, rank, self._rng) / kept for _ in range(len(warm), restarts)]
+
+        # After a search, only the best start is worth running to the end.
+        stopping = options.stopping
+        rough = replace(stopping, ftol=max(stopping.ftol, _ROUGH), exact_value=False)
+        first = rough if options.searches and restarts > 1 else stopping
 
         def solve(stack: np.ndarray) -> Solution:
             stack, parameters = start_parameters(
                 stack, survey, problem.likelihood, earlier, self._given
             )
             return problem.solve(
-                stack.clip(*problem.box) if problem.box else stack, parameters, options.stopping
+                stack.clip(*problem.box) if problem.box else stack, parameters, first
             )
 
         solutions = self._threads.run([partial(solve, stack) for stack in (*warm, *cold)])
-        return sorted(solutions, key=lambda solution: np.nan_to_num(solution.value, nan=np.inf))
+        best, *others = sorted(solutions, key=lambda found: np.nan_to_num(found.value, nan=np.inf))
+        return [best if first is stopping else self._resumed(problem, best), *others]
+
+    def _resumed(self, problem: Problem, solution: Solution) -> Solution:
+        again = problem.solve(solution.stack, solution.parameters, self._options.stopping)
+        return again._replace(iterations=solution.iterations + again.iterations)
 
     def _search(self, usable: Usable) -> tuple[Trial, list[dict[str, Any]]]:
-        if usable.counts.nonzeros < FOLDS:
+        if usable.survey.positives < FOLDS:
             raise ValueError(
                 f"Choosing a model takes at least {FOLDS} positive counts, and there are "
-                f"{usable.counts.nonzeros}. Give a rank and a method such as 'poisson'."
+                f"{usable.survey.positives:.0f}. Give a rank and a method such as 'poisson'."
             )
         options, (kind, strength) = self._options, self._options.penalty
         search = Search(
@@ -189,30 +218,35 @@ class _Recipe:
 
     def _suspect_fibres(self, usable: Usable, likelihood: Likelihood) -> Counts | None:
         """Empty fibres that rank one cannot explain. The search would spend its rank on them."""
+        if not has_empty_fibres(usable.counts, self._spans_of(usable.counts)):
+            return None
         objective = usable.objective()
-        start = random_start(objective.survey, 1, self._rng)
+        start = margin_start(objective.survey, 1, self._rng)
         pilot = Problem(objective, likelihood, Gamma(1.0), self._given).solve(
             *start_parameters(start, objective.survey, likelihood, Earlier(), self._given), _PILOT
         )
-        return _unexplained(usable.counts, likelihood, pilot)
+        return self._unexplained(usable.counts, likelihood, pilot)
 
     def _confirm_fibres(
         self, known: Counts, problem: Problem, best: Solution
     ) -> tuple[Problem, Solution, Counts | None]:
         """Judge the fibres again by the full model, which may well expect them to be empty."""
         for _ in range(_STRUCTURE_PASSES):
-            found = _unexplained(known, problem.likelihood, best)
+            found = self._unexplained(known, problem.likelihood, best)
             objective = Objective(known.without(found), self._placement)
             objective.evaluations = problem.objective.evaluations
             problem = replace(problem, objective=objective)
-            again = problem.solve(best.stack, best.parameters, self._options.stopping)
-            best = again._replace(iterations=best.iterations + again.iterations)
+            best = self._resumed(problem, best)
             if found is None:
                 break
         return problem, best, found
 
+    def _unexplained(
+        self, known: Counts, likelihood: Likelihood, solution: Solution
+    ) -> Counts | None:
+        rates = known.expected(CPModel.from_stack(solution.stack, known.shape))
+        losses = cell_losses(likelihood, rates, known.but(values=0 * rates), solution.parameters)
+        return impossible_cells(known, -losses, self._spans_of(known))
 
-def _unexplained(known: Counts, likelihood: Likelihood, solution: Solution) -> Counts | None:
-    rates = known.expected(CPModel.from_stack(solution.stack, known.shape)) + RATE_SHIFT
-    losses = likelihood.negative_log(rates, 0, *solution.parameters, trusted=known.trusted)
-    return impossible_cells(known, -losses)
+    def _spans_of(self, counts: Counts) -> Sequence[tuple[int, ...]]:
+        return self._spans or [(mode,) for mode in range(len(counts.shape))]

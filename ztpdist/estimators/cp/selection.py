@@ -16,25 +16,29 @@ import numpy as np
 
 from ztpdist.engine.lbfgsb import Problem, Solution
 from ztpdist.engine.placement import Threads
-from ztpdist.engine.starts import Earlier, random_start, resized_start, start_parameters
+from ztpdist.engine.starts import Earlier, margin_start, resized_start, start_parameters
 from ztpdist.engine.stopping import Stopping
 from ztpdist.engine.usable import Usable
+from ztpdist.model.cp import CPModel
+from ztpdist.model.dropouts import NEVER
 from ztpdist.model.dropouts.independent import Independent
 from ztpdist.model.likelihoods import POISSON, Likelihood
 from ztpdist.model.priors import Prior
 
 RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 32)
 STRENGTHS = tuple(10 ** (k / 2) for k in range(-2, 9))
-FOLDS = 5
 
 _FIRST_STRENGTH = 1.0
 _EXPLORING_STRENGTH = STRENGTHS[1]
 _PATIENCE = 2
+_MERGES_UP_TO = 15  # Above this, one component more or less changes little.
 _SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15
-_POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
-_SEARCH_ITERATIONS = 150
+_ITERATIONS, _FIRST_ITERATIONS = 50, 8
+_GAIN_PER_ENTRY = 1e-4  # A fit ends when an iteration gains less for each entry of its factors.
+_DECISIVE = 8  # Standard errors.
 _ENTRIES_PER_POSITIVE, _ALWAYS_AFFORDABLE = 3, 100_000  # Entries of the factors.
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
+_NEGLIGIBLE_SHARE = 1e-4
 
 
 class Candidate(NamedTuple):
@@ -88,61 +92,67 @@ class Search:
         self._usable, self._likelihoods, self._given = usable, likelihoods, given
         self._prior, self._rng, self._threads, self._progress = prior, rng, threads, progress
         self.trials: dict[Candidate, Trial] = {}
-        counts = usable.counts
-        folds = _assign_folds(counts.values > 0, rng)
-        # One fold is enough if it holds many positive counts, and all there is time for if large.
-        wanted = min(
-            _POSITIVES_FOR_ALL_FOLDS // counts.nonzeros, _CELLS_FOR_ALL_FOLDS // len(folds)
-        )
-        wanted = min(max(wanted, 1), FOLDS)
-        self._training = [usable.objective(folds != fold) for fold in range(wanted)]
-        self._held = [counts.take(folds == fold) for fold in range(wanted)]
-        self._stopping = Stopping(
-            ftol=float(np.clip(0.005 / counts.nonzeros, 1e-7, 1e-5)),
-            max_iterations=_SEARCH_ITERATIONS,
-            exact_value=False,
-        )
+        self._training, self._held = zip(*usable.folds(rng), strict=True)
 
     def run(self, rank: int | None, strength: float | None) -> Trial:
         """Search over whichever of the two is None."""
-        shape = self._usable.counts.shape
+        shape = self._usable.survey.shape
         highest = math.prod(shape) // max(shape)  # No tensor of this shape has a higher rank.
         # On a vast sparse tensor, this keeps time and memory in step with the non-zeros.
-        affordable = _ENTRIES_PER_POSITIVE * self._usable.counts.nonzeros // sum(shape)
+        affordable = _ENTRIES_PER_POSITIVE * int(self._usable.survey.positives) // sum(shape)
         highest = min(highest, max(affordable, _ALWAYS_AFFORDABLE // sum(shape), 2))
         ranks = [r for r in RANKS if r <= highest] if rank is None else sorted({1, rank})
-        tune = self._best_strength if strength is None else lambda trial: trial
+        tune = self._best_strength if strength is None else lambda trial, climbing=True: trial
 
         first = Candidate(
             most_general(self._likelihoods), 1, _FIRST_STRENGTH if strength is None else strength
         )
         best = latest = tune(self._try(first, None))
-        failures = 0
-        for next_rank in ranks[1:]:
-            wanted = Candidate(
-                self._cheapest_equivalent(latest), next_rank, latest.candidate.strength
-            )
-            loose = self._explore(wanted, latest, best)
-            latest = self._try(wanted, loose)
-            latest = tune(loose if strength is None and loose.score < latest.score else latest)
+        failures, position, stride = 0, 0, 1
+        while position < len(ranks) - 1 and failures < _PATIENCE:
+            position = min(position + stride, len(ranks) - 1)
+            likelihood = self._cheapest_equivalent(latest)
+            wanted = Candidate(likelihood, ranks[position], latest.candidate.strength)
+            latest = loose = self._explore(wanted, latest, best)
+            # While each rank gains far more than any prior could, take long strides.
+            stride = 2 if loose.beats(best, _DECISIVE) and best.candidate.rank > 1 else 1
+            if not (loose.beats(best, _DECISIVE) and strength is None):
+                latest = self._try(wanted, loose)
+                latest = tune(loose if strength is None and loose.score < latest.score else latest)
             if rank is not None or latest.beats(best, 0.5):
                 best, failures = latest, 0
-            elif (failures := failures + 1) == _PATIENCE:
+            else:
+                failures += 1
+            if self._living(latest) < 0.7 * latest.candidate.rank > 4:  # No use for any more.
                 break
 
         while rank is None and best.candidate.rank > 1:
             # A greedy path can split one component in two, and RANKS has gaps.
-            fewer = best.candidate._replace(rank=best.candidate.rank - 1)
+            most = best.candidate.rank - (best.candidate.rank <= _MERGES_UP_TO)
+            fewer = best.candidate._replace(rank=min(self._living(best), most))
+            if fewer == best.candidate:
+                break
             if best.beats(merged := self._try(fewer, best, again=True), 0.5):
                 break
             best = merged
 
-        return tune(self._best_likelihood(best))
+        return tune(self._best_likelihood(best), climbing=False)
 
     def _best_likelihood(self, best: Trial) -> Trial:
-        rivals = [self._rival(likelihood, best) for likelihood in self._likelihoods]
+        # With no extra variance to explain, no other family has anything to add.
+        family = self._cheapest_equivalent(best).family
+        plain = family == POISSON.family and any(k.family == family for k in self._likelihoods)
+        kinds = [kind for kind in self._likelihoods if kind.family == family or not plain]
+        best = self._try(best.candidate, best, again=True)  # Or rivals win by their extra steps.
+        rivals = [self._rival(likelihood, best) for likelihood in kinds]
         # A heavy-tailed likelihood can score well while its rates, the real goal, are far off.
-        rivals = [trial for trial in rivals if trial.predicts_as_well_as(best)]
+        rivals = [trial for trial in rivals if trial.predicts_as_well_as(best)] or [best]
+        lossy = [
+            t
+            for t in rivals
+            if self._cheapest_equivalent(t).dropout == t.candidate.likelihood.dropout
+        ]
+        rivals = lossy or rivals
         winner = min(rivals, key=lambda trial: trial.score)
         preferred = next(trial for trial in rivals if not winner.beats(trial, 1.5))
         # False zeros need less evidence. Missing them skews every rate, while a share that is
@@ -160,27 +170,47 @@ class Search:
         # New components often die beside settled ones, where a fresh start finds a use for them.
         return grown if grown.beats(best, 0.5) else self._try(loose, None, again=True)
 
+    def _living(self, trial: Trial) -> int:
+        """How many components hold more than a trace of the counts."""
+        survey = self._training[0].survey
+        weights = [CPModel.from_stack(s.stack, survey.shape).weights() for s in trial.solutions]
+        return max(int(np.sum(w > w.sum() * min(1 / survey.total, 1e-4))) for w in weights)
+
     def _rival(self, likelihood: Likelihood, best: Trial) -> Trial:
         if likelihood == best.candidate.likelihood:
             return best
-        return self._try(best.candidate._replace(likelihood=likelihood), best, again=True)
+        candidate = best.candidate._replace(likelihood=likelihood)
+        early = self._try(candidate, best, again=True, iterations=_FIRST_ITERATIONS)
+        return early if best.beats(early, _DECISIVE) else self._try(candidate, early, again=True)
 
     def _cheapest_equivalent(self, trial: Trial) -> Likelihood:
-        """Once the extra variance has vanished, the likelihood without it is much faster."""
+        """Once the extra variance or the losses have vanished, a likelihood is faster without."""
         likelihood, survey = trial.candidate.likelihood, self._training[0].survey
-        typical = survey.total / survey.positives
-        extra = max(
-            float(likelihood.overdispersion(typical, s.parameters)) for s in trial.solutions
-        )
-        plain = replace(likelihood, family=POISSON.family)
-        return plain if extra < _NEGLIGIBLE_VARIANCE and plain in self._likelihoods else likelihood
+        fitted, typical = [s.parameters for s in trial.solutions], survey.total / survey.positives
+        simpler = likelihood
+        if (
+            max(likelihood.overdispersion(typical, values) for values in fitted)
+            < _NEGLIGIBLE_VARIANCE
+        ):
+            simpler = replace(simpler, family=POISSON.family)
+        if (
+            likelihood.dropout.parameters
+            and max(map(likelihood.share_lost, fitted)) < _NEGLIGIBLE_SHARE
+        ):
+            simpler = replace(simpler, dropout=NEVER)
+        return simpler if simpler in self._likelihoods else likelihood
 
-    def _best_strength(self, best: Trial) -> Trial:
+    def _best_strength(self, best: Trial, climbing: bool = True) -> Trial:
         for direction in (1, -1):
             start = best
             position = STRENGTHS.index(best.candidate.strength) + direction
-            while 0 <= position < len(STRENGTHS):
-                trial = self._try(best.candidate._replace(strength=STRENGTHS[position]), best)
+            while climbing <= position < len(STRENGTHS):  # The weakest is for the last tuning.
+                likelihood = (
+                    self._cheapest_equivalent(best) if climbing else best.candidate.likelihood
+                )
+                trial = self._try(
+                    Candidate(likelihood, best.candidate.rank, STRENGTHS[position]), best
+                )
                 if trial.score > best.score + 0.1 * direction:  # A tie goes to the stronger.
                     break
                 best, position = trial, position + direction
@@ -188,11 +218,18 @@ class Search:
                 break
         return best
 
-    def _try(self, candidate: Candidate, neighbour: Trial | None, again: bool = False) -> Trial:
+    def _try(
+        self,
+        candidate: Candidate,
+        neighbour: Trial | None,
+        again: bool = False,
+        iterations: int = _ITERATIONS,
+    ) -> Trial:
         if again or candidate not in self.trials:
             seeds = self._rng.integers(2**63, size=len(self._training))
             tasks = [
-                partial(self._fit_fold, candidate, neighbour, *pair) for pair in enumerate(seeds)
+                partial(self._fit_fold, candidate, neighbour, iterations, *pair)
+                for pair in enumerate(seeds)
             ]
             solutions, losses, squares, totals = zip(*self._threads.run(tasks), strict=True)
             trial = Trial(
@@ -203,12 +240,12 @@ class Search:
         return self.trials[candidate]
 
     def _fit_fold(
-        self, candidate: Candidate, neighbour: Trial | None, fold: int, seed: int
+        self, candidate: Candidate, neighbour: Trial | None, iterations: int, fold: int, seed: int
     ) -> tuple[Solution, np.ndarray, float, float]:
         objective, likelihood = self._training[fold], candidate.likelihood
         rng = np.random.default_rng(seed)
         if neighbour is None:
-            stack, earlier = random_start(objective.survey, candidate.rank, rng), Earlier()
+            stack, earlier = margin_start(objective.survey, candidate.rank, rng), Earlier()
         else:
             solution = neighbour.solutions[fold]
             stack = resized_start(solution.stack, objective.survey.shape, candidate.rank, rng)
@@ -219,7 +256,10 @@ class Search:
         tick = partial(self._progress, f"trying {likelihood.name} at rank {candidate.rank}")
         prior = self._prior(candidate.strength) if candidate.strength else None
         problem = Problem(objective, likelihood, prior, self._given, None, tick)
-        solution = problem.solve(stack, parameters, self._stopping)
+        ftol = min(_GAIN_PER_ENTRY * stack.size / (2 * objective.survey.positives), 3e-5)
+        solution = problem.solve(
+            stack, parameters, Stopping(ftol, 0, iterations, exact_value=False)
+        )
         losses, squared_error, total = self._usable.score(self._held[fold], likelihood, solution)
         return solution, losses.astype(np.float32), squared_error, total
 
@@ -227,12 +267,3 @@ class Search:
 def most_general(likelihoods: Sequence[Likelihood]) -> Likelihood:
     """The one to search with: the first that can explain zeros as lost, and counts as bursts."""
     return max(likelihoods, key=lambda likelihood: len(likelihood.parameters))
-
-
-def _assign_folds(positive: Sequence[bool] | np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """At random, but with the positive counts shared evenly so that every part has some."""
-    folds = np.empty(len(positive), np.int8)
-    for kind in (True, False):
-        members = np.flatnonzero(np.equal(positive, kind))
-        folds[members] = rng.permutation(len(members)) % FOLDS
-    return folds

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ztpdist.checks import tails
+from ztpdist.checks import require_memory, tails
 from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.labels import Labels
 from ztpdist.engine.stopping import FitWarning
 from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.estimators.results.ledger import Ledger, PlainLedger
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
 
@@ -106,7 +107,12 @@ class Fit(Estimate):
         A truncated likelihood has no such parameter, so it comes from the shortfall in the total.
         """
         if self.threshold:
-            return max(1 - self._data.total / self.total, 0.0)
+            return max(1 - self.data.total / self.total, 0.0)
+        return self.lone_share
+
+    @property
+    def lone_share(self) -> float:
+        """The likelihood's chance that a cell is lost on its own."""
         return self.likelihood.share_lost(self.likelihood.ordered(self.parameters))
 
     @property
@@ -128,7 +134,7 @@ class Fit(Estimate):
 
     def false_zero_probability(self) -> Any:
         """For each zero, the probability that its count was lost. Other known cells have 0."""
-        cells = self._data.with_rest_listed()
+        cells = self.data.with_rest_listed()
         probability = cells.but(values=self.chance_lost(cells))
         return self._labelled(probability.to_numpy(), "false_zero_probability")
 
@@ -137,7 +143,7 @@ class Fit(Estimate):
 
         A cell with an exposure of 0 has 0, and one whose exposure is not known has NaN.
         """
-        cells, completed = self._data.with_rest_listed(), self._dense_expected()
+        cells, completed = self.data.with_rest_listed(), self._dense_expected()
         completed[tuple(cells.coords)] = cells.values + self.chance_lost(cells) * self.expected(
             cells
         )
@@ -145,12 +151,80 @@ class Fit(Estimate):
             warnings.warn(message, FitWarning, stacklevel=2)
         return self._labelled(completed, "completed")
 
+    def outages(self, level: float = 0.9) -> pd.DataFrame:
+        """A row for each run of lost counts, the largest loss first.
+
+        A series mode is empty where all its labels were hit. `lost` is the expected count, between
+        `low` and `high`. An `open` run touches the start or the end of the record.
+        """
+        return self.ledger.outages(level)
+
+    def totals(self, by: Sequence[str] | str | None = None, level: float = 0.9) -> pd.DataFrame:
+        """The counts that were `observed`, and their `total` with what lost and unknown cells hide.
+
+        `by` has modes, or modes of dates with a unit, such as "date:month".
+        """
+        return self.ledger.totals(by, level)
+
+    def check(self, later: Any, **states: Any) -> Any:
+        """Find the outages in newer counts of the same series, without fitting the old ones again.
+
+        The result has `outages`, `totals`, `completed` and `false_zero_probability`. `states` are
+        `mask`, `exposure`, `trusted`, `structural` and `known`, as for `fit`.
+        """
+        raise ValueError(
+            "Only a fit by the default method, with a time mode, can check newer counts."
+        )
+
+    @property
+    def time(self) -> tuple[str, ...]:
+        """The modes that were taken as time."""
+        return ()
+
+    @property
+    def losses(self) -> list[str]:
+        """The ways in which counts were found to be lost."""
+        return ["single cells"] * (self.false_share > 1e-4)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        require_memory(100 * self.data.size, f"Totals over a tensor of shape {self.shape}")
+        cells, expected = self.data.with_rest_listed(), self._dense_expected()
+        return PlainLedger(
+            labels=self.labels or Labels.default(self.shape),
+            labelled=self.labels is not None,
+            counts=self.data.to_numpy(),
+            expected=expected,
+            lost=np.nan_to_num(cells.but(values=self.chance_lost(cells)).to_numpy()),
+            variances=expected * (1 + self.overdispersion(expected)),
+            parameters=self.rank,
+            drift=self.shared_variance(),
+        )
+
+    def shared_variance(self) -> float:
+        """The relative variance of all that lone false zeros hide, from doubt about their share."""
+        share = self.false_share
+        if share < 1e-5:
+            return 0.0
+        cells = self.data.with_rest_listed()
+        expected, lost = self.expected(cells), self.chance_lost(cells)
+        # Scores for the log odds of the share, and for the log of a factor on all the rates.
+        by_scale = (cells.values - expected) / (1 + self.overdispersion(expected)) * (1 - lost)
+        scores = np.array([lost - share, by_scale])[:, expected > 0]
+        gain = np.array([1 - share, 1])
+        return float(min(gain @ np.linalg.solve(scores @ scores.T + 1e-6 * np.eye(2), gain), 3))
+
+    def overdispersion(self, expected: np.ndarray) -> np.ndarray:
+        """The variance of a true count with this mean, over the mean, less 1."""
+        return self.likelihood.family.overdispersion(expected, *self._family_parameters)
+
     def unfounded(self) -> str:
         """A sentence on the labels that have no known positive count, if there are any."""
-        labels, data = self.labels or Labels.default(self.shape), self._data
+        labels, data = self.labels or Labels.default(self.shape), self.data
         names = [
             f"{mode} {text}"
             for mode, values, index in zip(labels.modes, labels.values, data.coords, strict=True)
+            if mode not in self.time
             for text in labels.text(np.delete(values, index[data.values > 0]))
         ]
         if not names:
@@ -177,7 +251,7 @@ class Fit(Estimate):
         zero, the probabilities that it is false and that it hides a positive count."""
         import pandas as pd
 
-        chosen = self._data.at(self._cells(cells, labels)[0].astype(np.int32))
+        chosen = self.data.at(self._cells(cells, labels)[0].astype(np.int32))
         expected = self.expected(chosen)
         lost = np.where(np.isnan(chosen.values), np.nan, self.chance_lost(chosen))
         lower, upper = self._interval(expected, level)
@@ -200,19 +274,19 @@ class Fit(Estimate):
         Where the zeros are too many to list, only those among the highest rates are looked at.
         """
         if top is None and self._too_many_zeros:
-            raise ValueError(f"There are {self._data.zeros:,} zeros, too many to list. Give top.")
+            raise ValueError(f"There are {self.data.zeros:,} zeros, too many to list. Give top.")
         cells = self.cells_to_inspect(top or 0)
         cells = cells.take(cells.suspect)
         expected = self.expected(cells)
-        order = np.argsort(-expected, kind="stable")[:top]  # The probability rises with this.
+        order = np.lexsort((-expected, -self.chance_lost(cells).round(6)))[:top]
         return self.describe_cells(*cells.coords[:, order[expected[order] > 0]])
 
     def cells_to_inspect(self, zeros_wanted: int) -> Counts:
         """Every known cell or, where they are too many, some with the highest rates."""
         if not self._too_many_zeros:
-            return self._data.with_rest_listed()
-        likeliest = self.model.greatest_cells(2 * (zeros_wanted + len(self._data.values)))
-        return self._data.at(cell_set(self.shape, likeliest).coords).with_rest_listed()
+            return self.data.with_rest_listed()
+        likeliest = self.model.greatest_cells(2 * (zeros_wanted + len(self.data.values)))
+        return self.data.at(cell_set(self.shape, likeliest).coords).with_rest_listed()
 
     def relative_error(self, truth: CPModel) -> float:
         error = super().relative_error(truth)
@@ -225,10 +299,11 @@ class Fit(Estimate):
 
     @property
     def _too_many_zeros(self) -> bool:
-        return self._data.rest_is_zero and self._data.size > _LISTS_ZEROS_UP_TO
+        return self.data.rest_is_zero and self.data.size > _LISTS_ZEROS_UP_TO
 
     @property
-    def _data(self) -> Counts:
+    def data(self) -> Counts:
+        """`counts`, for what cannot do without them."""
         if self.counts is None:
             raise ValueError("This fit read its counts chunk by chunk, and did not keep them.")
         return self.counts

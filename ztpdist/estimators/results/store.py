@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,8 +17,11 @@ from ztpdist import __version__
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_dataset
 from ztpdist.data.labels import Labels
+from ztpdist.data.time import Timeline
 from ztpdist.engine.stopping import Status
+from ztpdist.estimators.results.errors import GapErrors
 from ztpdist.estimators.results.fit import Fit
+from ztpdist.estimators.results.timed import TimedFit
 from ztpdist.model.cp import CPModel
 from ztpdist.model.dropouts import NEVER
 from ztpdist.model.dropouts.truncated import Truncated
@@ -28,15 +32,8 @@ STORE = "model.zarr"
 
 _FIELDS = (
     *("method", "status", "iterations", "evaluations", "cells_used", "objective", "parameters"),
-    *(
-        "prior",
-        "threshold",
-        "share_estimated",
-        "reference_objective",
-        "trials",
-        "stability",
-        "exact",
-    ),
+    *("prior", "threshold", "reference_objective", "trials", "stability", "exact"),
+    "share_estimated",
 )
 _COUNT_FIELDS = ("rest_is_zero", "notes", "rows_left_out")
 _CELL_ARRAYS = ("values", "exposure", "trusted")
@@ -55,7 +52,8 @@ def safe_names(modes: tuple[str, ...]) -> list[str]:
     return names
 
 
-def write_model(path: Path, fit: Fit) -> None:
+def write_model(path: Path, fit: Fit, reading: Mapping[str, Any] | None = None) -> None:
+    """`reading` is how the counts were read, for newer files to be read alike."""
     labels = fit.labels or Labels.default(fit.shape)
     names = safe_names(labels.modes)
     variables: dict[str, Any] = {"weights": ("component", fit.weights)}
@@ -76,6 +74,19 @@ def write_model(path: Path, fit: Fit) -> None:
                 variables[f"listed_{field}"] = ("listed_cell", array)
     if fit.structural is not None:
         variables["structural_coords"] = (("listed_mode", "structural_cell"), fit.structural.coords)
+    if isinstance(fit, TimedFit):
+        variables["listed_rates"], variables["listed_probability"] = (
+            (names, fit.levelled),
+            (names, fit.lost),
+        )
+        variables["listed_outages"] = (("listed_outage", "listed_place"), fit.events)
+        errors = {name: array.tolist() for name, array in vars(fit.errors).items()}
+        details["time"] = {
+            "modes": fit.timeline.modes,
+            "errors": errors,
+            "uneven": fit.uneven,
+            "drift": fit.drift,
+        }
 
     coords = {name: _storable(values) for name, values in zip(names, labels.values, strict=True)}
     dataset = xr.Dataset(variables, {**coords, "component": np.arange(1, fit.rank + 1)})
@@ -85,6 +96,7 @@ def write_model(path: Path, fit: Fit) -> None:
         "method": fit.method,
         **fit.parameters,
         "details": json.dumps(details, default=lambda number: number.item()),
+        "reading": json.dumps(reading or {}, default=list),
         "checksum": _checksum(dataset),
     }
     write_dataset(path, dataset)
@@ -97,13 +109,25 @@ def is_model(path: Path) -> bool:
     )
 
 
-def load_fit(folder: str | Path) -> Fit:
-    """The fit that `save_fit` or `ztpdist fit` wrote into a folder."""
+class Stored(NamedTuple):
+    path: Path
+    format: int
+    reading: dict[str, Any]
+
+
+def stored(folder: str | Path) -> Stored:
     folder = Path(folder).expanduser()
     path = folder if is_model(folder) else folder / STORE
     if not is_model(path):
         raise ValueError(f"{folder} holds no fit: there is no {STORE} from ztpdist in it.")
-    check_format(path, version := json.loads((path / ".zattrs").read_bytes())[FORMAT_KEY], FORMAT)
+    attributes = json.loads((path / ".zattrs").read_bytes())
+    return Stored(path, attributes[FORMAT_KEY], json.loads(attributes.get("reading", "{}")))
+
+
+def load_fit(folder: str | Path) -> Fit:
+    """The fit that `save_fit` or `ztpdist fit` wrote into a folder."""
+    path, version, _ = stored(folder)
+    check_format(path, version, FORMAT)
     try:
         dataset = xr.open_zarr(path, chunks=None).load()
     except (OSError, ValueError, RuntimeError, KeyError) as error:
@@ -135,7 +159,19 @@ def load_fit(folder: str | Path) -> Fit:
         details["structural"] = cell_set(model.shape, arrays["structural_coords"])
     details["status"] = Status(details["status"])
     empty = tuple(np.flatnonzero(arrays[f"empty_{name}"]) for name in names)
-    return Fit(model=model, labels=labels, empty_slices=empty, **details)
+    details |= {"model": model, "labels": labels, "empty_slices": empty}
+    if (time := details.pop("time", None)) is None:
+        return Fit(**details)
+    return TimedFit(
+        **details,
+        timeline=Timeline(labels or Labels.default(model.shape), tuple(time["modes"])),
+        levelled=arrays["listed_rates"],
+        lost=arrays["listed_probability"],
+        events=arrays["listed_outages"],
+        errors=GapErrors(**{name: np.array(values) for name, values in time["errors"].items()}),
+        uneven=time["uneven"],
+        drift=time["drift"],
+    )
 
 
 def _added_in_format_2(details: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +185,7 @@ def _added_in_format_2(details: dict[str, Any]) -> dict[str, Any]:
 
 
 def _storable(values: np.ndarray) -> np.ndarray:
-    return values if values.dtype.kind in "biufM" else np.array([*map(str, values)], object)
+    return values if values.dtype.kind in "biufMm" else np.array([*map(str, values)], object)
 
 
 def _checksum(dataset: xr.Dataset) -> str:

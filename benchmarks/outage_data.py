@@ -1,0 +1,69 @@
+"""The public data of the outage benchmarks, the gaps put into it, and the baselines."""
+
+import argparse
+from pathlib import Path
+
+import common  # noqa: F401
+import numpy as np
+import pandas as pd
+import scipy.io
+import xarray as xr
+
+import ztpdist
+
+
+def arguments(description, parts):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, metavar="DATA", help="see docs/accuracy.md")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--repeats", type=int, default=4, help="of each pattern of gaps")
+    args = parser.parse_args()
+    for name in args.parts or parts:
+        print(f"\n## {name}", flush=True)
+        parts[name](args)
+
+
+def auckland(folder, year):
+    path = folder / f"auckland_pedestrians_{year}.csv.gz"
+    counts = ztpdist.read_counts(path, "date,hour", wide="site", ignore="year")
+    return counts.to_xarray().transpose("site", ...)
+
+
+def hangzhou(folder):
+    tensor = scipy.io.loadmat(folder / "hangzhou_metro.mat")["tensor"]
+    return xr.DataArray(tensor.astype(float), dims=("station", "day", "slot"))
+
+
+def diseases(folder, **options):
+    path = folder / "us_contagious_diseases.csv"
+    return ztpdist.read_counts(path, "disease,state,year", "count", **options)
+
+
+def portal(folder):
+    """Plot x species x month, and whether the trapping record lacks each plot and month."""
+    surveys = pd.read_csv(folder / "portal_surveys.csv", keep_default_na=False)
+    surveys["date"] = pd.to_datetime(surveys[["year", "month"]].assign(day=1))
+    modes = ["plot_id", "species_id", "date"]
+    counts = ztpdist.read_counts(surveys[modes], "plot_id,species_id,date:month").to_xarray()
+    record = pd.read_csv(folder / "portal_trapping.csv.gz").query("sampled == 1")
+    trapped = set(zip(record["plot"], record.year, record.month, strict=True))
+    months = counts.date.to_index()
+    untrapped = [
+        [(p, m.year, m.month) not in trapped for m in months] for p in counts.plot_id.values
+    ]
+    return counts, np.broadcast_to(np.array(untrapped)[:, None], counts.shape)
+
+
+def regression(counts):
+    """The standard Poisson regression, (site, hour) x (date, hour), on the cells that are not NaN."""
+    known, counts, by_date = ~np.isnan(counts), np.nan_to_num(counts), 1.0
+    for _ in range(50):
+        by_site = counts.sum(1, keepdims=True) / ((known * by_date).sum(1, keepdims=True) + 1e-9)
+        by_date = counts.sum(0, keepdims=True) / ((known * by_site).sum(0, keepdims=True) + 1e-9)
+    return by_site * by_date
+
+
+def whole_days_of_zeros(counts):
+    """The few lines of pandas: flag each site's days with no count."""
+    return (np.nansum(counts, axis=2, keepdims=True) == 0) & (counts == 0)

@@ -1,0 +1,68 @@
+"""Cells in groups, by some modes and by coarser time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ztpdist.checks import check_choice
+from ztpdist.data.files.options import words
+from ztpdist.data.labels import Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+
+
+class Grouping:
+    """`by` has modes, or modes of dates with a unit, such as `date:month`.
+
+    Attributes:
+        index: For each cell, its group. Groups are every combination of the entries' labels.
+    """
+
+    def __init__(self, labels: Labels, by: Sequence[str] | str | None) -> None:
+        shape, entries = tuple(map(len, labels.values)), words(by or ())
+        self._labels: dict[str, np.ndarray] = {}
+        index = np.zeros((1,) * len(shape), np.int64)
+        for entry in entries:
+            name, _, unit = (entry, "", "") if entry in labels.modes else entry.partition(":")
+            mode = labels.position(name.strip())
+            if labels.modes[mode] in self._labels:
+                raise ValueError(f"by names {labels.modes[mode]} twice.")
+            values, along = labels.values[mode], np.arange(shape[mode])
+            if unit:
+                values, along = _coarser(values, name, unit)
+            self._labels[labels.modes[mode]] = values
+            index = index * len(values) + along.reshape(
+                [-1 if n == mode else 1 for n in range(len(shape))]
+            )
+        self.index, self.count = (
+            np.broadcast_to(index, shape),
+            math.prod(map(len, self._labels.values())),
+        )
+
+    def table(self, columns: Mapping[str, Any]) -> pd.DataFrame:
+        import pandas as pd
+
+        grids = np.meshgrid(*self._labels.values(), indexing="ij")
+        names = (f"{name}_label" if name in columns else name for name in self._labels)
+        return pd.DataFrame(
+            {name: grid.ravel() for name, grid in zip(names, grids, strict=True)} | dict(columns)
+        )
+
+
+def _coarser(values: np.ndarray, name: str, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    """The first moment of each period, and the period of each label. Weeks start on Monday."""
+    import pandas as pd
+
+    period = _PERIODS[check_choice("unit of time", unit.strip().lower(), _PERIODS)]
+    if values.dtype.kind != "M":
+        raise ValueError(f"The labels of {name} are not dates, so it has no {unit}s.")
+    return np.unique(
+        pd.DatetimeIndex(values).to_period(period).start_time.to_numpy(), return_inverse=True
+    )

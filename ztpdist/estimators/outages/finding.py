@@ -1,0 +1,137 @@
+"""From counts with a time mode to the probability that each zero was lost in a run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ztpdist.data.cells import runs_of, unravel
+from ztpdist.data.counts import Counts
+from ztpdist.data.time import Timeline
+from ztpdist.engine.placement import Placement
+from ztpdist.estimators.outages.scan import Unit, scan
+from ztpdist.estimators.outages.seasons import Season, closures
+
+_LEAST_WINDOW = 3
+
+
+@dataclass(eq=False)
+class Record:
+    """The counts as matrices, with what is known or has been found about their zeros.
+
+    Attributes:
+        counts: 0 where unknown.
+        exposure: 1 where it is 0 or unknown.
+        closed: True where no count is possible.
+        at_risk: False for trusted cells.
+        off: The probability that a cell was lost in an outage.
+        events: As in `TimedLedger`.
+    """
+
+    timeline: Timeline
+    counts: np.ndarray
+    exposure: np.ndarray
+    known: np.ndarray
+    closed: np.ndarray
+    at_risk: np.ndarray
+    off: np.ndarray
+    events: np.ndarray
+    seasons: list[Season]
+
+    @classmethod
+    def of(cls, counts: Counts, timeline: Timeline) -> Record:
+        trusted, structural = (timeline.fold(marked, False) for marked in cls.marks(counts))
+        values = timeline.fold(counts.to_numpy())
+        exposure = timeline.fold(np.broadcast_to(counts.dense_exposure(), counts.shape))
+        return cls(
+            timeline,
+            np.nan_to_num(values),
+            np.where(exposure > 0, exposure, 1),
+            ~np.isnan(values),
+            structural,
+            ~trusted,
+            np.zeros(values.shape),
+            np.zeros((0, len(timeline.series_modes) + 2), int),
+            [Season(period, timeline.steps) for period in timeline.periods],
+        )
+
+    @staticmethod
+    def marks(counts: Counts) -> np.ndarray:
+        """Two tensors, that are True in the trusted and in the impossible cells."""
+        marked = np.zeros((2, *counts.shape), bool)
+        if counts.trusted is not None:
+            marked[0, *counts.coords] = counts.trusted
+        if counts.structural is not None:
+            marked[1, *counts.structural.coords] = True
+        return marked
+
+    @property
+    def usable(self) -> np.ndarray:
+        return self.known & ~self.closed & (self.off <= 0.5)
+
+    @property
+    def suspect(self) -> np.ndarray:
+        return self.known & ~self.closed & self.at_risk & (self.counts == 0)
+
+    def told(self, table: Any) -> None:
+        """Take the zeros in known outages as lost, or else as true. Later rows overrule earlier."""
+        from ztpdist.data.files.known import read_known
+
+        events, were_lost = read_known(table, self.timeline)
+        shape = (*self.timeline.series_shape, self.timeline.steps)
+        off, closed, suspect = (a.reshape(shape) for a in (self.off, self.closed, self.suspect))
+        for (*where, start, stop), lost in zip(events.tolist(), were_lost, strict=True):
+            region = (*(slice(None) if at < 0 else at for at in where), slice(start, stop))
+            off[region] = np.where(suspect[region], lost, off[region])
+            closed[region] = np.where(suspect[region], not lost, closed[region])
+        self.events = events[were_lost]
+
+    def find_closures(self) -> None:
+        self.closed |= closures(self.counts, self.usable, self.seasons) & (self.off <= 0.5)
+
+    def find_outages(self, placement: Placement) -> None:
+        timeline, suspect = self.timeline, self.suspect
+        shape = (*timeline.series_shape, timeline.steps)
+        window = timeline.cycle if timeline.cycle > 12 else _LEAST_WINDOW
+        exposure, events = self.exposure * self.usable, []
+        units = scan(
+            self.counts, exposure, self.at_risk, shape[:-1], self.seasons, window, placement
+        )
+        for unit, off in units:
+            self.off = 1 - (1 - self.off) * (
+                1 - np.broadcast_to(off, shape).reshape(suspect.shape) * suspect
+            )
+            members = tuple(n for n, size in enumerate(off.shape[:-1]) if size == 1)
+            zeros, counted = (a.reshape(shape).any(members) for a in (suspect, self.counts > 0))
+            events.append(_events(unit, off, zeros, counted))
+        self.events = np.concatenate([*events, self.events])
+
+    def as_counts(self, counts: Counts) -> Counts:
+        """The usable cells, in the shape of the original `counts`."""
+        timeline = self.timeline
+        coords = unravel(np.flatnonzero(timeline.unfold(self.usable)), counts.shape)
+        at = tuple(coords)
+        return counts.but(
+            coords=coords,
+            values=timeline.unfold(self.counts)[at],
+            rest_is_zero=False,
+            exposure=None if counts.exposure is None else timeline.unfold(self.exposure)[at],
+            trusted=None if counts.trusted is None else ~timeline.unfold(self.at_risk)[at],
+            structural=None,
+        )
+
+
+def _events(unit: Unit, off: np.ndarray, zeros: Any, counted: Any) -> np.ndarray:
+    """An outage runs from the first to the last likely lost zero between two counts."""
+    steps = off.shape[-1]
+    likely = np.flatnonzero((off.ravel() > 0.5) & zeros.ravel())
+    row, start, _ = runs_of(~counted.reshape(-1, steps))
+    stretch = np.searchsorted(row * steps + start, likely, side="right")
+    firsts, lasts = (
+        likely[np.flatnonzero(np.diff(stretch, **{end: -1}))] for end in ("prepend", "append")
+    )
+    where = unravel(firsts // steps, (1, *off.shape[:-1]))[1:]
+    where[[mode for mode, size in enumerate(off.shape[:-1]) if mode not in unit]] = -1
+    return np.vstack([where, firsts % steps, lasts % steps + 1]).T

@@ -1,0 +1,59 @@
+"""Runs of true zeros that look like outages: a species dies out, or a season ends.
+
+An outage strikes whatever the level, and a lapse comes only out of low counts. So if runs are
+commoner beside low counts than low counts are, the surplus are lapses.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ztpdist.data.cells import runs_of
+
+_COUNTS = np.geomspace(0.5, 300, 40)
+_ODDS = np.concatenate(
+    [
+        np.zeros((1, len(_COUNTS))),
+        *(np.outer(np.geomspace(2, 1e4, 8), np.exp(-_COUNTS / scale)) for scale in (2, 6, 20)),
+    ]
+)
+"""The hypotheses: for each count beside a run, the odds that the run is a lapse."""
+_NO_LAPSES = 0.85
+_PRIOR = np.append(_NO_LAPSES, np.full(len(_ODDS) - 1, (1 - _NO_LAPSES) / (len(_ODDS) - 1)))
+_LENGTHS = (1, 10)  # In windows. Short, middling and long runs are judged apart.
+
+
+def no_lapse(counts: np.ndarray, known: np.ndarray, off: np.ndarray, window: int) -> np.ndarray:
+    """For each zero, the chance that its run is no lapse, if it is either that or an outage.
+
+    A run is judged by the counts in the `window` steps on its higher side.
+    """
+    steps, zero = counts.shape[1], counts == 0
+    sums, seen = (
+        np.pad(np.cumsum(a, axis=1, dtype=float), ((0, 0), (1, 0))) for a in (counts, known)
+    )
+
+    def beside(row: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        sides = ((start - window).clip(0), start), (stop, (stop + window).clip(max=steps))
+        means = [
+            (sums[row, b] - sums[row, a]) / (seen[row, b] - seen[row, a]).clip(1) for a, b in sides
+        ]
+        return np.searchsorted(_COUNTS[:-1], window * np.maximum(*means))
+
+    rows, starts, stops = runs_of(zero)
+    lengths, chances = stops - starts, np.ones(counts.shape, np.float32)
+    if not len(rows):
+        return chances
+    weights = np.maximum.reduceat(off[zero], np.cumsum(lengths) - lengths)
+    found, kinds = beside(rows, starts, stops), np.searchsorted(_LENGTHS, lengths / window)
+    row, step = (index[:: 1 + counts.size // 100_000] for index in np.nonzero(~zero))
+    usual = (1 + _ODDS) @ np.bincount(beside(row, step + 1, step), minlength=len(_COUNTS))
+    by_run = np.ones(len(rows))
+    for kind in np.unique(kinds):
+        these = kinds == kind
+        runs = np.bincount(found[these], weights[these], len(_COUNTS))
+        scores = np.log(_PRIOR) + np.log1p(_ODDS) @ runs - runs.sum() * np.log(usual)
+        belief = np.exp(scores - scores.max())
+        by_run[these] = (belief / belief.sum() @ (1 / (1 + _ODDS)))[found[these]]
+    chances[zero] = np.repeat(by_run, lengths)
+    return chances

@@ -1,0 +1,159 @@
+"""Pictures of what was lost: every series against time, and single outages."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.dates import date2num
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from ztpdist.data.labels import Labels
+from ztpdist.estimators.results.ledger import TimedLedger
+from ztpdist.report.page import BLUE, ORANGE, shortened
+
+_UNKNOWN = "#c9c9c9"
+_NAMED_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_POINTS = 48, 300, 900, 260
+
+
+def site_axis(ledger: TimedLedger) -> int | None:
+    """The series mode that outages most often name: its position among those modes."""
+    if not (sizes := ledger.timeline.series_shape):
+        return None
+    named = (ledger.events[:, :-2] >= 0).sum(axis=0)
+    return max(range(len(sizes)), key=lambda n: (sizes[n] > 1, named[n], -n))
+
+
+def overview(ledger: TimedLedger) -> Figure:
+    timeline, axis = ledger.timeline, site_axis(ledger)
+
+    def by_site(tensor: np.ndarray) -> np.ndarray:
+        matrix = timeline.fold(tensor, 0).reshape(*timeline.series_shape or (1,), -1)
+        return matrix.sum(tuple(set(range(matrix.ndim - 1)) - {axis or 0}), np.float32)
+
+    unknown, flagged, counted = (
+        np.isnan(ledger.counts),
+        ledger.lost > 0.5,
+        np.nan_to_num(ledger.counts),
+    )
+    losses = by_site(ledger.added * flagged)
+    planes = np.array([by_site(counted), losses, by_site(unknown), by_site(~unknown)])
+    named = len(losses) <= _NAMED_ROWS
+    if not named:
+        planes = planes[:, np.argsort(-losses.sum(axis=1), kind="stable")]
+    width = -(-timeline.steps // _MOST_COLUMNS)
+    if width > 1 and timeline.cycle > 1:  # Whole cycles, or nights would draw stripes.
+        width = timeline.cycle * -(-width // timeline.cycle)
+    for along, step in ((2, width), (1, -(-len(losses) // _MOST_ROWS))):
+        planes = np.add.reduceat(planes, np.arange(0, planes.shape[along], step), along)
+    counts, lost, blank, known = planes
+    usual = np.quantile(counts, 0.98, axis=1, keepdims=True) + 1e-9
+    image = np.ones((*counts.shape, 3))
+    for share, colour in (
+        (0.75 * (counts / usual).clip(0, 1), BLUE),
+        (np.where(known > 0, blank / (blank + known).clip(1), 1), _UNKNOWN),
+        (np.sqrt(lost / (lost + counts + 1e-9)), ORANGE),
+    ):
+        image += share[:, :, None] * (to_rgb(colour) - image)
+
+    height = 0.85 + (max(0.19 * len(losses), 0.9) if named else 4.5)
+    figure = _figure(10, height)
+    axes = figure.add_axes((0.19, 0.45 / height, 0.8, 1 - 0.85 / height))
+    edges = _time_axis(axes, ledger, np.array([0, min(image.shape[1] * width, timeline.steps)]))
+    axes.imshow(
+        image, aspect="auto", interpolation="nearest", extent=(edges[0], edges[1], len(losses), 0)
+    )
+    if axis is None:
+        axes.set_yticks([])
+    elif named:
+        names = Labels.text(ledger.labels.values[timeline.series_modes[axis]])
+        axes.set_yticks(
+            np.arange(len(names)) + 0.5, [shortened(name, 28) for name in names], size=8
+        )
+        axes.hlines(range(1, len(names)), *edges, color="white", lw=1)
+    else:
+        axes.set_ylabel(
+            f"{ledger.labels.modes[timeline.series_modes[axis]]}, the largest loss first"
+        )
+    kinds = {
+        "Counted (darker is more)": BLUE,
+        "Not in the data": _UNKNOWN,
+        "Zeros found false": ORANGE,
+    }
+    handles = [Patch(color=colour, label=text) for text, colour in kinds.items()]
+    figure.legend(handles=handles, ncols=3, loc="upper right")
+    return figure
+
+
+def outage(ledger: TimedLedger, number: int) -> Figure:
+    """The series around one outage, summed over all that it hit, with the fill and its band."""
+    timeline, (*where, start, stop) = ledger.timeline, ledger.events[number].tolist()
+    margin = max(stop - start, 2 * timeline.cycle, 8)
+    first, last = max(start - margin, 0), min(stop + margin, timeline.steps)
+    width = 1
+    if last - first > _MOST_POINTS:  # In whole cycles.
+        width = timeline.cycle * -(-(last - first) // (timeline.cycle * _MOST_POINTS * 2))
+        first, last = first // width * width, last // width * width
+    bins = np.full((*timeline.series_shape, timeline.steps), -1)
+    bins[*(slice(None) if at < 0 else at for at in where), first:last] = (
+        np.arange(last - first) // width
+    )
+    observed, total, low, high = ledger.sums(
+        timeline.unfold(bins.reshape(-1, timeline.steps) + 1) - 1, (last - first) // width
+    )
+
+    figure = _figure(4.9, 2.1)
+    axes = figure.add_axes((0.14, 0.2, 0.84, 0.76))
+    times = _time_axis(axes, ledger, np.arange(first, last + 1, width))
+    filled = total - observed > 0.02 * total
+    total, low, high = np.where(filled, [total, low, high], np.nan)
+    axes.stairs(high, times, baseline=low, color=ORANGE, alpha=0.25, fill=True, lw=0)
+    axes.stairs(total, times, baseline=None, color=ORANGE)
+    axes.stairs(observed, times, baseline=None, color=BLUE)
+    axes.set(xlim=times[[0, -1]], ylim=(0, 1.05 * max(observed.max(), high[filled].max(initial=1))))
+    axes.set_ylabel("Count" if width == 1 else f"Count in {width:,} steps", size=8)
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.yaxis.set_major_formatter(
+        FuncFormatter(lambda v, _: f"{v / 1e3:g}k" if v >= 1e4 else f"{v:g}")
+    )
+    axes.tick_params(labelsize=7.5)
+    axes.xaxis.get_offset_text().set_fontsize(7.5)
+    return figure
+
+
+def _figure(width: float, height: float) -> Figure:
+    """With fixed margins, as finding them would double the time to draw it."""
+    figure = Figure(figsize=(width, height))
+    figure.set_layout_engine("none")
+    return figure
+
+
+def _time_axis(axes: Any, ledger: TimedLedger, columns: np.ndarray) -> np.ndarray:
+    """Where the starts of these columns lie along an axis that is labelled as time."""
+    timeline = ledger.timeline
+    real = np.flatnonzero(timeline.columns >= 0)
+    real = real[np.argsort(timeline.columns[real])]
+    places = timeline.columns[real]
+    if timeline.stamps is not None:
+        axes.xaxis_date()
+        times = date2num(timeline.stamps[real])
+        pace = np.ptp(times) / max(np.ptp(places), 1)
+        return np.interp(columns, places, times) + pace * (
+            columns - columns.clip(places[0], places[-1])
+        )
+
+    def name(column: float, _: Any) -> str:
+        moment = timeline.moments[real[np.searchsorted(places, column).clip(max=len(real) - 1)]]
+        return shortened(
+            ", ".join(map(str, moment)) if isinstance(moment, tuple) else str(moment), 14
+        )
+
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(name))
+    axes.set_xlabel(
+        ", ".join(ledger.labels.modes[mode] for mode in timeline.modes), size=8, labelpad=1
+    )
+    return columns.astype(float)
