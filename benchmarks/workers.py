@@ -93,15 +93,13 @@ def sweep(name, count, cells_each, seconds, kill):
             f"  The driver used {used / elapsed:.0%} of a core and {memory / 1e6:.0f} MB, so its "
             f"ceiling is {study.size / used:,.0f} cells a second."
         )
-        for process in hosts:
-            process.kill()
         return {record[:2]: record.measured()["relative_error"] for record in records}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=256)
-    parser.add_argument("--cells-each", type=int, default=60)
+    parser.add_argument("--cells-each", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--no-kill", action="store_true")
     args = parser.parse_args()

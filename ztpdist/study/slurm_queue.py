@@ -60,14 +60,14 @@ class Queue:
         self, script: str, options: list[str], environment: Mapping[str, str], clusters: list[str]
     ) -> str:
         """`clusters` are those that it may go to. Even a refused job may have been queued."""
-        self._note(clusters)
+        self._note(clusters or [""])
         command = ["sbatch", "--parsable", f"--job-name={self._name}", *options]
         answer = run(command, script, environment, keep_open=self._keep_open)
         # A site's wrapper or filter may print lines of its own.
         if not (found := re.findall(r"^(\d+)(?:;([\w.-]+))?\s*$", answer, re.MULTILINE)):
             raise Refused(f"sbatch gave no job id: {answer.strip()}")
         job, cluster = found[-1]
-        self._note([cluster] if cluster else [])
+        self._note([cluster])
         return job
 
     def jobs(self) -> dict[str, Listed]:
@@ -115,10 +115,12 @@ class Queue:
     def _note(self, clusters: list[str]) -> None:
         self._notes.mkdir(exist_ok=True)
         for cluster in clusters:
-            (self._notes / f"{cluster}.cluster").touch()
+            (self._notes / f"cluster={cluster}").touch()
 
     def _clusters(self) -> list[str]:
-        return sorted(path.stem for path in self._notes.glob("*.cluster")) or [""]
+        """The local one has no name."""
+        notes = self._notes.glob("cluster=*")
+        return sorted(note.name.partition("=")[2] for note in notes) or [""]
 
 
 def run(
