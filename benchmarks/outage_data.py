@@ -56,7 +56,7 @@ def portal(folder):
 
 
 def regression(counts):
-    """The standard Poisson regression, (site, hour) x (date, hour), on the cells that are not NaN."""
+    """The standard Poisson regression, (site, hour) x (date, hour), on the known cells."""
     known, counts, by_date = ~np.isnan(counts), np.nan_to_num(counts), 1.0
     for _ in range(50):
         by_site = counts.sum(1, keepdims=True) / ((known * by_date).sum(1, keepdims=True) + 1e-9)

@@ -79,7 +79,7 @@ def simulated(args):
 
 def portal(args):
     counts, untrapped = data.portal(args.data)
-    counts = counts.isel(date=~untrapped.all((0, 1)) & (counts.values.sum((0, 1)) > 0))
+    counts = counts.isel(date=~untrapped.any((0, 1)))  # Only those months have a true total.
     shape = (counts.shape[0], 1, counts.shape[2])
     coverage("Portal", with_gaps(counts, args, 12, 3, shape), ["plot_id", "plot_id,species_id"])
 

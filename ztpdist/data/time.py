@@ -158,6 +158,17 @@ class Timeline:
         return tuple(len(self.labels.values[mode]) for mode in modes)
 
 
+def paint(events: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For each series and column, the last event that covers it, or -1.
+
+    An event is an index in each series mode or -1 for all, a first column, and one after the last.
+    """
+    owners = np.full(shape, -1, np.int32)
+    for number, (*where, start, stop) in enumerate(events.tolist()):
+        owners[*(slice(None) if at < 0 else at for at in where), start:stop] = number
+    return owners
+
+
 def _unit(name: str) -> str | None:
     """Also in `sample_date` and `hour of day`, but not in `birth year` or `day_type`."""
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

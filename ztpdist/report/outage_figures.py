@@ -61,7 +61,7 @@ def overview(ledger: TimedLedger) -> Figure:
 
     height = 0.85 + (max(0.19 * len(losses), 0.9) if named else 4.5)
     figure = _figure(10, height)
-    axes = figure.add_axes((0.19, 0.45 / height, 0.8, 1 - 0.85 / height))
+    axes = figure.add_axes((0.19, 0.45 / height, 0.785, 1 - 0.85 / height))
     edges = _time_axis(axes, ledger, np.array([0, min(image.shape[1] * width, timeline.steps)]))
     axes.imshow(
         image, aspect="auto", interpolation="nearest", extent=(edges[0], edges[1], len(losses), 0)
@@ -101,12 +101,13 @@ def outage(ledger: TimedLedger, number: int) -> Figure:
     bins[*(slice(None) if at < 0 else at for at in where), first:last] = (
         np.arange(last - first) // width
     )
+    bins[~timeline.fold(ledger.counts > 0, False).any(axis=1).reshape(bins.shape[:-1])] = -1
     observed, total, low, high = ledger.sums(
         timeline.unfold(bins.reshape(-1, timeline.steps) + 1) - 1, (last - first) // width
     )
 
     figure = _figure(4.9, 2.1)
-    axes = figure.add_axes((0.14, 0.2, 0.84, 0.76))
+    axes = figure.add_axes((0.13, 0.2, 0.82, 0.76))
     times = _time_axis(axes, ledger, np.arange(first, last + 1, width))
     filled = total - observed > 0.02 * total
     total, low, high = np.where(filled, [total, low, high], np.nan)
@@ -114,7 +115,7 @@ def outage(ledger: TimedLedger, number: int) -> Figure:
     axes.stairs(total, times, baseline=None, color=ORANGE)
     axes.stairs(observed, times, baseline=None, color=BLUE)
     axes.set(xlim=times[[0, -1]], ylim=(0, 1.05 * max(observed.max(), high[filled].max(initial=1))))
-    axes.set_ylabel("Count" if width == 1 else f"Count in {width:,} steps", size=8)
+    axes.set_ylabel(f"Count in {_duration(ledger, width)}", size=8)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.yaxis.set_major_formatter(
         FuncFormatter(lambda v, _: f"{v / 1e3:g}k" if v >= 1e4 else f"{v:g}")
@@ -122,6 +123,15 @@ def outage(ledger: TimedLedger, number: int) -> Figure:
     axes.tick_params(labelsize=7.5)
     axes.xaxis.get_offset_text().set_fontsize(7.5)
     return figure
+
+
+def _duration(ledger: TimedLedger, steps: int) -> str:
+    timeline = ledger.timeline
+    if timeline.stamps is not None and timeline.cycle > 12 and steps % timeline.cycle == 0:
+        steps, unit = steps // timeline.cycle, "day"
+    else:
+        unit = "step"
+    return f"each {unit}" if steps == 1 else f"{steps:,} {unit}s"
 
 
 def _figure(width: float, height: float) -> Figure:

@@ -50,7 +50,8 @@ def embedded(figure: Figure, image: bytes) -> Markup:
 
 
 def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Labels often differ only in their ends."""
+    return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
 def number(value: float) -> str:

@@ -52,7 +52,7 @@ def check(
             - lost_chances(
                 record,
                 fit,
-                np.exp(filler.predictions(weights - 0.9 * weights * record.suspect)[0]()),
+                np.exp(filler.predictions(weights - 0.9 * weights * record.suspect)[-1]()),
             )[0]
         )
     rates = (

@@ -1,4 +1,4 @@
-"""Rates for every cell, as a blend of three predictions. Replayed gaps say how to weigh them."""
+"""Three predictions of the rate in every cell, gaps included."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ztpdist.engine.placement import Placement, Threads
 from ztpdist.engine.starts import margin_start
 from ztpdist.engine.stopping import Stopping
 from ztpdist.estimators.outages.finding import Record
-from ztpdist.estimators.outages.levels import median_level, smooth_level
+from ztpdist.estimators.outages.levels import median_level, shared_level, smooth_level
 from ztpdist.estimators.outages.seasons import from_the_others, seasonal
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import POISSON
@@ -25,8 +25,6 @@ from ztpdist.model.priors import Prior
 _MEMBERS = 5
 _SHORT_FIT = Stopping(ftol=1e-6, max_iterations=40, exact_value=False)
 _LONGEST_CYCLE_OF_LEVELS = 12  # A level drifts from month to month, but repeats from hour to hour.
-
-BLENDS = np.array([(a, b, 8 - a - b) for a in range(9) for b in range(9 - a)]) / 8
 
 
 class Filler:
@@ -45,12 +43,17 @@ class Filler:
 
     def predictions(self, weights: np.ndarray) -> list[Callable[[], np.ndarray]]:
         """Tasks that give log rates, from the counts taken with these weights."""
-        kinds = (self._by_median, self._by_seasons, self._by_low_rank)[: 3 if self.rank else 2]
+        kinds = (self._by_low_rank, self._by_seasons, self._by_median)[not self.rank :]
         return [partial(self._logs, kind, weights.astype(np.float32)) for kind in kinds]
 
     def _logs(self, predict: Callable[..., np.ndarray], weights: np.ndarray) -> np.ndarray:
+        counts, shape = self.counts * weights, (*self.series_shape, -1)
         with one_blas_thread():
-            return np.log(predict(self.counts * weights, weights).clip(1e-30)).astype(np.float32)
+            rates = predict(counts, weights)
+        level = shared_level(
+            counts.reshape(shape), (rates * self.exposure * weights).reshape(shape)
+        )
+        return np.log((rates * level.reshape(rates.shape)).clip(1e-30)).astype(np.float32)
 
     def _by_median(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
         exposure, rates = self.exposure * weights, np.ones(counts.shape)
@@ -107,27 +110,6 @@ class Filler:
         found = level(*(array[active].reshape(cycles) for array in arrays))
         rates[active] = (rates[active].reshape(cycles) * found).reshape(cycles[0], -1)
         return rates
-
-
-def best_blend(counts: np.ndarray, logs: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """Weights for the rows of `logs`, the log means of some replayed counts.
-
-    Blends are judged cell by cell, and by the totals of the gaps that `pieces` number. The better
-    ones are averaged, as the very best on a few gaps is mostly luck.
-    """
-    blends = BLENDS[BLENDS[:, len(logs) :].sum(axis=1) == 0, : len(logs)]
-    if not len(counts):
-        return blends.mean(axis=0)
-    totals, lengths, losses = np.bincount(pieces, counts), np.bincount(pieces), []
-    for blend in blends.astype(np.float32):
-        means = np.exp(blend @ logs)
-        by_cell = (
-            np.square(np.sqrt(means) - np.sqrt(counts)).sum() * np.square(means - counts).sum()
-        )
-        by_gap = np.sqrt(lengths) @ np.abs(np.sqrt(np.bincount(pieces, means)) - np.sqrt(totals))
-        losses.append(np.log(by_cell + 1e-9) / 4 + np.log(by_gap + 1e-9) / 2)
-    belief = np.exp((min(losses) - np.array(losses)) * min(len(totals), 100))
-    return belief @ blends / belief.sum()
 
 
 def _median(arrays: list[np.ndarray]) -> np.ndarray:

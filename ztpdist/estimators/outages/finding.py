@@ -9,12 +9,13 @@ import numpy as np
 
 from ztpdist.data.cells import runs_of, unravel
 from ztpdist.data.counts import Counts
-from ztpdist.data.time import Timeline
+from ztpdist.data.time import Timeline, paint
 from ztpdist.engine.placement import Placement
 from ztpdist.estimators.outages.scan import Unit, scan
 from ztpdist.estimators.outages.seasons import Season, closures
 
 _LEAST_WINDOW = 3
+_SURE = 4  # In log odds.
 
 
 @dataclass(eq=False)
@@ -27,7 +28,7 @@ class Record:
         closed: True where no count is possible.
         at_risk: False for trusted cells.
         off: The probability that a cell was lost in an outage.
-        events: As in `TimedLedger`.
+        events: As in `TimedLedger`. The last `stated` ones are the user's.
     """
 
     timeline: Timeline
@@ -39,6 +40,7 @@ class Record:
     off: np.ndarray
     events: np.ndarray
     seasons: list[Season]
+    stated: int = 0
 
     @classmethod
     def of(cls, counts: Counts, timeline: Timeline) -> Record:
@@ -80,13 +82,12 @@ class Record:
         from ztpdist.data.files.known import read_known
 
         events, were_lost = read_known(table, self.timeline)
-        shape = (*self.timeline.series_shape, self.timeline.steps)
-        off, closed, suspect = (a.reshape(shape) for a in (self.off, self.closed, self.suspect))
-        for (*where, start, stop), lost in zip(events.tolist(), were_lost, strict=True):
-            region = (*(slice(None) if at < 0 else at for at in where), slice(start, stop))
-            off[region] = np.where(suspect[region], lost, off[region])
-            closed[region] = np.where(suspect[region], not lost, closed[region])
-        self.events = events[were_lost]
+        rows = paint(events, (*self.timeline.series_shape, self.timeline.steps)).reshape(
+            self.off.shape
+        )
+        told = (rows >= 0) & self.suspect
+        self.off[told], self.closed[told] = were_lost[rows[told]], ~were_lost[rows[told]]
+        self.events, self.stated = events[were_lost], int(were_lost.sum())
 
     def find_closures(self) -> None:
         self.closed |= closures(self.counts, self.usable, self.seasons) & (self.off <= 0.5)
@@ -108,10 +109,32 @@ class Record:
             events.append(_events(unit, off, zeros, counted))
         self.events = np.concatenate([*events, self.events])
 
-    def as_counts(self, counts: Counts) -> Counts:
-        """The usable cells, in the shape of the original `counts`."""
+    def dismiss(self, log_chances: np.ndarray) -> bool:
+        """Give up the outages that lone losses explain, by these log chances of a zero.
+
+        An outage must be likelier than its cells being zero one by one, given how rare it is.
+        Return whether any was given up.
+        """
+        shape = (*self.timeline.series_shape, self.timeline.steps)
+        owners = paint(self.events, shape).reshape(self.off.shape)
+        own = (owners >= 0) & self.suspect
+        evidence = -np.bincount(owners[own], log_chances[own], len(self.events)).astype(float)
+        evidence[len(evidence) - self.stated :] = np.inf
+        named = self.events[:, :-2] >= 0
+        places = np.where(named, shape[:-1], 1).prod(axis=1) * shape[-1]
+        unit, kept = named @ 2 ** np.arange(len(shape) - 1), np.ones(len(evidence), bool)
+        for _ in range(20):
+            kept &= evidence > np.log(places / np.bincount(unit, kept)[unit].clip(1)) + _SURE
+        self.events = self.events[kept]
+        self.off *= paint(self.events, shape).reshape(self.off.shape) >= 0
+        return not kept.all()
+
+    def as_counts(self, counts: Counts, used: np.ndarray | None = None) -> Counts:
+        """These cells, or the usable ones, in the shape of the original `counts`."""
         timeline = self.timeline
-        coords = unravel(np.flatnonzero(timeline.unfold(self.usable)), counts.shape)
+        coords = unravel(
+            np.flatnonzero(timeline.unfold(self.usable if used is None else used)), counts.shape
+        )
         at = tuple(coords)
         return counts.but(
             coords=coords,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
@@ -10,9 +11,10 @@ from scipy import fft
 from ztpdist.engine.placement import Placement
 
 _SERIES_TOGETHER = 128  # Their covariance is learnt. More would cost more for each cell.
+_FEWEST_SHARERS = 16
 _ROUNDS, _STEPS = 4, 10
 _FURTHEST = 10.0  # From the expectation, as a logarithm.
-_MEMORY = 4  # Of the median level, in cycles.
+_MEMORY, _LONGEST_MEMORY = 1 / 30, 4  # Of the median level: a share of the record, and cycles.
 
 
 def median_level(counts: np.ndarray, weights: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -22,8 +24,8 @@ def median_level(counts: np.ndarray, weights: np.ndarray, expected: np.ndarray) 
     """
     observed, due = (np.sum(weights * a, axis=2, dtype=float) for a in (counts, expected))
     cycles, level = observed.shape[1], np.ones(observed.shape)
-    lags = np.abs(np.arange(-cycles, cycles))
-    kernel = fft.rfft(fft.ifftshift((1 + lags / (2 * _MEMORY)) ** -4.0))
+    lags, memory = np.abs(np.arange(-cycles, cycles)), np.clip(_MEMORY * cycles, 1, _LONGEST_MEMORY)
+    kernel = fft.rfft(fft.ifftshift((1 + lags / (2 * memory)) ** -4.0))
     seen = weights.mean(axis=2)
     for _ in range(5):
         mean = due * level
@@ -35,6 +37,21 @@ def median_level(counts: np.ndarray, weights: np.ndarray, expected: np.ndarray) 
         ]
         level = (pair[0].clip(0) + 0.05) / (pair[1].clip(0) + 0.05)
     return level[:, :, None]
+
+
+def shared_level(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """What makes the expected totals meet the counted ones, at each step, over the series that
+    share a label. The arrays have an axis for each series mode, and then one for time."""
+    modes, level = range(counts.ndim - 1), np.ones(counts.shape)
+    for mode in modes:
+        members = tuple(n for n in modes if n != mode or len(modes) == 1)
+        if math.prod(counts.shape[n] for n in members) >= _FEWEST_SHARERS:
+            observed, due = (a.sum(members, keepdims=True) for a in (counts, expected * level))
+            # Only as far as the totals differ by more than Poisson's noise.
+            excess = np.minimum(((observed - due) ** 2 - due) / (due + 5) ** 2, 4)
+            prior = max(np.square(due / (due + 5)).sum(), 1) / max(excess.sum(), 1e-9)
+            level *= (observed + prior) / (due + prior)
+    return level
 
 
 def smooth_level(

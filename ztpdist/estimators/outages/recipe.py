@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,18 +14,21 @@ from ztpdist.checks import require_memory
 from ztpdist.data.cells import unravel
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.time import Timeline
+from ztpdist.engine.lbfgsb import Problem
+from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Cluster, Placement, Threads
+from ztpdist.engine.starts import fill_empty_slices, margin_start
 from ztpdist.engine.stopping import FitWarning, Stopping
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import unconverged
 from ztpdist.estimators.cp.progress import progress_bar
 from ztpdist.estimators.cp.recipe import Recipe
-from ztpdist.estimators.outages.filling import Filler, best_blend
+from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
-from ztpdist.estimators.outages.replay import replayed
-from ztpdist.estimators.results.errors import GapErrors, Pieces
+from ztpdist.estimators.outages.replay import replay
 from ztpdist.estimators.results.fit import Fit
 from ztpdist.estimators.results.timed import TimedFit
+from ztpdist.model.cp import CPModel
 from ztpdist.model.priors.gamma import Gamma
 
 if TYPE_CHECKING:
@@ -32,6 +36,9 @@ if TYPE_CHECKING:
 
 _BYTES_PER_CELL = 260
 _BASE_TOLERANCE = 1e-6  # The levels take up what a longer fit would gain.
+_REFIT = Stopping(_BASE_TOLERANCE, max_iterations=60, exact_value=False)
+_TELLING_SHARE = 0.01
+_EXPLAINED = 0.1  # Variance beyond Poisson's, as a share of it.
 _CELLS_THAT_A_SHARE_IS_WORTH = 20
 
 
@@ -53,74 +60,100 @@ def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run
         if estimator.ftol == Stopping.ftol:
             estimator = replace(estimator, ftol=_BASE_TOLERANCE, restarts=estimator.restarts or 1)
         base, _ = Recipe(estimator, run, tick, spans=[timeline.modes]).fit(record.as_counts(counts))
-        fit = _filled(base, counts, record, run, placement, threads, tick)
+        tick("filling the gaps")
+        fit = _Filling(estimator, counts, record, run, placement, threads).around(base)
     for message in unconverged(fit):
         warnings.warn(message, FitWarning, stacklevel=4)
     return fit
 
 
-def _filled(
-    base: Fit,
-    counts: Counts,
-    record: Record,
-    run: Run,
-    placement: Placement,
-    threads: Threads,
-    tick: Callable[[str], None],
-) -> TimedFit:
-    timeline, rng = record.timeline, np.random.default_rng(run.seed)
-    rates = timeline.fold(np.asarray(base.rates()), 0)
-    if base.structural is not None:
-        impossible = np.zeros(counts.shape, bool)
-        impossible[tuple(base.structural.coords)] = True
-        record.closed |= timeline.fold(impossible, False).all(
-            axis=1, where=record.usable, keepdims=True
-        ) & record.usable.any(axis=1, keepdims=True)
-    weights = record.usable * (1 - lost_chances(record, base, rates)[0])
+@dataclass(frozen=True, eq=False)
+class _Filling:
+    estimator: Auto
+    counts: Counts
+    record: Record
+    run: Run
+    placement: Placement
+    threads: Threads
 
-    typical = record.counts.sum() / np.count_nonzero(record.counts)
-    extra = float(base.overdispersion(np.array([typical]))[0])
-    prior = base.prior * (1 + extra) + 5 * extra  # For a Poisson fit to counts that vary more.
-    inner = Threads(1) if run.client is None else placement  # The predictions have the threads.
-    filler = Filler(record, base.rank, Gamma(max(prior, 0.1)), int(rng.integers(2**63)), inner)
-    tick("filling the gaps")
-    gaps, active = (weights < 0.5) & ~record.closed, record.counts.any(axis=1)
-    new = replayed(gaps, active, timeline.cycle, rng)
-    new[~(record.counts * ~new).any(axis=1)] = False  # A series keeps a count to go by.
-    tasks = filler.predictions(weights * ~new), filler.predictions(weights)
-    found = threads.run([task for pair in zip(*tasks, strict=True) for task in pair][::-1])[::-1]
+    def around(self, base: Fit) -> TimedFit:
+        record, timeline, rng = (
+            self.record,
+            self.record.timeline,
+            np.random.default_rng(self.run.seed),
+        )
+        if base.structural is not None:
+            impossible = timeline.fold(
+                Record.marks(self.counts.but(structural=base.structural))[1], False
+            )
+            record.closed |= impossible.any(axis=1, keepdims=True)
+        if base.lone_share > _TELLING_SHARE:
+            void = base.chance_of_zero(self._rates(base) * record.exposure)
+            if record.dismiss(np.log(base.lone_share + (1 - base.lone_share) * void)):
+                base = self._refitted(base, record.usable)
+        rates = self._rates(base)
+        weights = record.usable * (1 - lost_chances(record, base, rates)[0])
 
-    # A lone zero may itself be lost, so it counts by the chance that it is not.
-    cells = np.flatnonzero(new & (weights > 0.01))
-    scale = (record.exposure * weights).flat[cells]
-    trials = np.array([logs.flat[cells] for logs in found[::2]]) + np.log(scale, dtype=np.float32)
-    replays, seen = new | gaps | record.closed, record.counts.flat[cells]
-    _, piece = Pieces.of(replays, cells, 0 * cells, scale)
-    blend = best_blend(seen, trials, piece)
-    pieces, _ = Pieces.of(replays, cells, 0 * cells, np.exp(blend @ trials))
-    errors = GapErrors.measured(pieces, np.bincount(piece, seen, len(pieces.cells)))
+        extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
+        strength = base.prior * (1 + extra) + 5 * extra  # For Poisson, on counts that vary more.
+        inner = Threads(1) if self.run.client is None else self.placement
+        filler = Filler(
+            record, base.rank, Gamma(max(strength, 0.1)), int(rng.integers(2**63)), inner
+        )
 
-    rates = np.exp(np.tensordot(blend, found[1::2], 1)) * ~record.closed
-    lost, uneven = lost_chances(record, base, rates)
-    closed = np.flatnonzero(timeline.unfold(record.closed))
-    kept: dict[str, Any] = {field.name: getattr(base, field.name) for field in fields(Fit)}
-    kept["source"] = counts
-    kept["structural"] = (
-        cell_set(counts.shape, unravel(closed, counts.shape)) if len(closed) else None
-    )
-    kept["empty_slices"] = tuple(
-        e[:0] if n in timeline.modes else e for n, e in enumerate(base.empty_slices)
-    )
-    return TimedFit(
-        **kept,
-        timeline=timeline,
-        levelled=timeline.unfold(rates),
-        lost=timeline.unfold(lost),
-        events=record.events,
-        errors=errors,
-        uneven=uneven,
-        drift=base.shared_variance(),
-    )
+        def predictions(hidden: np.ndarray) -> list[Callable[[], np.ndarray]]:
+            # A fit that leaves much unexplained is loosely held, and would remember what is hidden.
+            refit = partial(
+                self._refitted, base, record.usable & ~hidden, afresh=extra > _EXPLAINED
+            )
+            return [
+                *filler.predictions(weights * ~hidden),
+                lambda: np.log(self._rates(refit()) + 1e-30),
+            ]
+
+        blend, errors = replay(record, weights, predictions, rng, self.threads)
+        if blend is not None:
+            rates = np.exp(np.tensordot(blend, self.threads.run(filler.predictions(weights)), 1))
+        rates *= ~record.closed
+        lost, uneven = lost_chances(record, base, rates)
+
+        kept: dict[str, Any] = {field.name: getattr(base, field.name) for field in fields(Fit)}
+        shape, closed = self.counts.shape, np.flatnonzero(timeline.unfold(record.closed))
+        kept["source"] = self.counts
+        kept["structural"] = cell_set(shape, unravel(closed, shape)) if len(closed) else None
+        kept["empty_slices"] = tuple(
+            empty[:0] if mode in timeline.modes else empty
+            for mode, empty in enumerate(base.empty_slices)
+        )
+        return TimedFit(
+            **kept,
+            timeline=timeline,
+            levelled=timeline.unfold(rates),
+            lost=timeline.unfold(lost),
+            events=record.events,
+            errors=errors,
+            uneven=uneven,
+            drift=base.shared_variance(),
+        )
+
+    def _rates(self, fit: Fit) -> np.ndarray:
+        return self.record.timeline.fold(fit.model.dense(), 0)
+
+    def _refitted(self, fit: Fit, used: np.ndarray, afresh: bool = False) -> Fit:
+        counts, likelihood = self.record.as_counts(self.counts, used), fit.likelihood
+        prior = self.estimator.penalty[0](fit.prior) if fit.prior else None
+        problem = Problem(
+            Objective(counts, self.placement), likelihood, prior, self.estimator.given
+        )
+        survey, stack = problem.objective.survey, fit.model.stack()
+        if afresh:
+            stack = margin_start(survey, fit.rank, np.random.default_rng(self.run.seed))
+        found = problem.solve(stack, likelihood.ordered(fit.parameters), _REFIT)
+        model = CPModel.from_stack(found.stack, fit.shape)
+        fill_empty_slices(model, survey)
+        return replace(
+            fit, model=model, parameters=likelihood.named(found.parameters), source=counts
+        )
 
 
 def lost_chances(record: Record, fit: Fit, rates: np.ndarray) -> tuple[np.ndarray, bool]:

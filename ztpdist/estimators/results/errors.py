@@ -20,11 +20,13 @@ class Pieces(NamedTuple):
     Attributes:
         span: Numbers the gaps' times, so that simultaneous gaps share one.
         reach: The whole gap's length, as a share of the record's.
+        one_sided: Whether the gap touches an end of the record.
     """
 
     series: np.ndarray
     span: np.ndarray
     reach: np.ndarray
+    one_sided: np.ndarray
     cells: np.ndarray
     expected: np.ndarray
 
@@ -39,14 +41,17 @@ class Pieces(NamedTuple):
         keys, piece = np.unique(groups.astype(np.int64) * len(row) + gap, return_inverse=True)
         gap = keys % max(len(row), 1)
         sums = np.bincount(piece, minlength=len(keys)), np.bincount(piece, expected, len(keys))
-        return cls(
-            row[gap], (start * (steps + 1) + stop)[gap], (stop - start)[gap] / steps, *sums
-        ), piece
+        row, start, stop = row[gap], start[gap], stop[gap]
+        span, ends = start * (steps + 1) + stop, (start == 0) | (stop == steps)
+        return cls(row, span, (stop - start) / steps, ends, *sums), piece
 
     def terms(self) -> np.ndarray:
         """What the relative variance of each one's sum may be made of."""
+        drift = np.where(
+            self.one_sided, 4.0, 1.0
+        )  # A random walk's, against one tied at both ends.
         return np.array(
-            [1 + 0 * self.reach, self.reach**0.5, self.cells**-0.7, 1 / (self.expected + 0.5)]
+            [drift, drift * self.reach**0.5, self.cells**-0.7, 1 / (self.expected + 0.5)]
         )
 
 

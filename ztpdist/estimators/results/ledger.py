@@ -15,7 +15,7 @@ from ztpdist.checks import tails
 from ztpdist.data.cells import runs_of
 from ztpdist.data.groups import Grouping
 from ztpdist.data.labels import Labels
-from ztpdist.data.time import Timeline
+from ztpdist.data.time import Timeline, paint
 from ztpdist.estimators.results.errors import GapErrors, Pieces, interval
 
 if TYPE_CHECKING:
@@ -173,8 +173,7 @@ class TimedLedger(Ledger):
     """For counts along time.
 
     Attributes:
-        events: A row for each outage: its index in each series mode or -1 for all, then its first
-            column and the one after its last. Where outages overlap, the later row has the cell.
+        events: A row for each outage, as for `paint`.
         drift: As for `PlainLedger`, for the zeros outside the outages.
         continues: Whether these counts follow others, which gave each series its level.
     """
@@ -189,9 +188,7 @@ class TimedLedger(Ledger):
     def owners(self) -> np.ndarray:
         """The outage that each cell was lost in, or -1."""
         timeline = self.timeline
-        owners = np.full((*timeline.series_shape, timeline.steps), -1, np.int32)
-        for number, (*where, start, stop) in enumerate(self.events.tolist()):
-            owners[*(slice(None) if at < 0 else at for at in where), start:stop] = number
+        owners = paint(self.events, (*timeline.series_shape, timeline.steps))
         return np.where(self.lost > 0.5, timeline.unfold(owners.reshape(-1, timeline.steps)), -1)
 
     def outages(self, level: float = 0.9) -> pd.DataFrame:

@@ -1,0 +1,280 @@
+"""Finding and filling outages, on simulated series whose losses are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import ztpdist
+from ztpdist.data.labels import Labels
+from ztpdist.data.time import Timeline
+from ztpdist.engine.kernel import chain
+from ztpdist.model.counters import counters, outages
+
+
+def flagged(fit):
+    return np.asarray(fit.false_zero_probability()) > 0.5
+
+
+def daily(values, start="2021-01-01"):
+    dates = pd.date_range(start, periods=values.shape[-1])
+    return xr.DataArray(values, {"site": range(len(values)), "date": dates})
+
+
+@pytest.fixture(scope="module")
+def true():
+    return counters(8, 70, seed=1)
+
+
+def test_outages_of_any_length_are_found_and_filled(true):
+    gaps = outages(true.shape, [240, 24, 7], seed=0)
+    fit = ztpdist.fit(true.where(gaps == 0, 0))
+    assert fit.time == ("date", "hour")
+    assert fit.losses == ["outages of one site"]
+    found, lost = flagged(fit), gaps > 0
+    assert true.values[lost & found].sum() > 0.99 * true.values[lost].sum()
+    assert found[~lost].mean() < 0.002
+
+    real, ours = (np.bincount(gaps.ravel(), a.values.ravel()) for a in (true, fit.completed()))
+    usual = true.where(~lost).groupby("date.weekday").mean().sel(weekday=true.date.dt.weekday)
+    theirs = np.bincount(gaps.ravel(), usual.transpose(*true.dims).values.ravel())
+    errors = [np.abs(filled - real)[1:].sum() for filled in (ours, theirs)]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_gaps_given_as_nan_are_filled_like_those_found(true):
+    lost = outages(true.shape, [200], seed=1) > 0
+    given, found = (ztpdist.fit(true.where(~lost, fill)) for fill in (np.nan, 0))
+    assert given.outages().lost.sum() < 1e-3 * true.sum()
+    assert given.totals("site").total.values == pytest.approx(found.totals("site").total, rel=0.01)
+
+
+def test_a_blackout_and_an_open_run_are_named(true):
+    counts = true.copy()
+    counts[:, 20, 9:15] = counts[2, 50:] = counts[5, :4] = 0
+    table = ztpdist.fit(counts).outages()
+    assert list(table) == [
+        "site",
+        "start",
+        "end",
+        "cells",
+        "probability",
+        "lost",
+        "low",
+        "high",
+        "open",
+    ]
+    assert table.lost.is_monotonic_decreasing
+    rows = table.head(3).fillna({"site": "all"}).set_index("site")
+    assert rows.open.to_dict() == {"site 3": True, "site 6": True, "all": False}
+    day = true.date.values[20]
+    assert list(rows.loc["all", ["start", "end"]]) == [
+        day + np.timedelta64(h, "h") for h in (9, 14)
+    ]
+    assert rows.cells["all"] == 8 * 6
+    assert rows.low["all"] * 0.8 < true[:, 20, 9:15].sum() < rows.high["all"] * 1.2
+
+
+def test_the_data_chooses_the_unit_that_fails():
+    rng = np.random.default_rng(0)
+    rates = (
+        rng.gamma(0.7, 1.3, (12, 14, 1)) * (rng.random((12, 14, 1)) < 0.7) * rng.gamma(9, 1 / 9, 96)
+    )
+    lost = np.broadcast_to(outages((12, 1, 96), [4, 2, 1], seed=0) > 0, rates.shape)
+    counts = xr.DataArray(rng.poisson(rates) * ~lost, dims=("plot", "species", "month"))
+    fit, possible = ztpdist.fit(counts), rates > 0
+    assert "outages of one plot" in fit.losses
+    assert flagged(fit)[lost & (rates > 0.3)].mean() > 0.85
+    assert flagged(fit)[~lost & possible].mean() < 0.02
+    assert fit.outages().species.isna().mean() > 0.9
+    assert fit.completed().values[~possible].sum() < 1
+
+
+def test_lone_losses_are_not_called_outages_and_may_differ_by_series(true):
+    draws = np.random.default_rng(0).random(true.shape)
+    even = ztpdist.fit(true * (draws > 0.4))
+    assert even.losses == ["single cells"]
+    assert even.false_share == pytest.approx(0.4, abs=0.02)
+    uneven = ztpdist.fit(true * (draws > np.linspace(0, 0.5, 8)[:, None, None]))
+    assert "differs by series" in uneven.losses[-1]
+    assert uneven.totals("site").total.values == pytest.approx(true.sum(("date", "hour")), rel=0.02)
+
+
+def test_low_rank_counts_lose_nothing_by_having_a_time_mode():
+    problem = ztpdist.simulate((20, 15, 40), rank=3, generator="gamma", alpha=6, fraction=0.6)
+    timed, plain = (ztpdist.fit(problem.counts, time=time) for time in (2, False))
+    assert (timed.time, plain.time) == (("mode_2",), ())
+    assert problem.relative_error(timed) < 1.1 * problem.relative_error(plain)
+
+
+@pytest.mark.parametrize("kind", ["winter", "night", "closed on Sundays", "a fall"])
+def test_true_zeros_are_left_alone(kind, true):
+    rng, days = np.random.default_rng(3), np.arange(365)
+    if kind == "winter":
+        season = (0.3 - np.cos(2 * np.pi * (days + rng.normal(0, 9, (10, 1))) / 365)).clip(0) ** 2
+        counts = daily(
+            rng.poisson(rng.lognormal(4, 1, (10, 1)) * season * rng.gamma(9, 1 / 9, 365))
+        )
+    else:
+        counts = true.copy()
+        if kind == "night":
+            counts[:3, :, :8] = counts[:3, :, 20:] = 0
+        elif kind == "a fall":
+            counts[1, 40:] = rng.binomial(counts[1, 40:], 0.03)
+        else:
+            counts[2, 6::7] = 0
+    fit = ztpdist.fit(counts)
+    assert fit.totals("site").total.values == pytest.approx(fit.totals("site").observed, rel=0.01)
+
+
+def test_an_outage_is_still_found_among_seasonal_zeros():
+    rng, days = np.random.default_rng(1), np.arange(365)
+    season = (0.3 - np.cos(2 * np.pi * days / 365)).clip(0) ** 2
+    counts = daily(rng.poisson(rng.lognormal(4, 0.5, (8, 1)) * season))
+    counts[3, 170:190] = 0
+    table = ztpdist.fit(counts).outages()
+    assert (table.site[0], table.cells[0]) == (3, 20)
+    assert table.lost[1:].sum() < 0.05 * table.lost[0]
+
+
+def test_small_counts_after_large_ones_are_not_inflated():
+    rng, years = np.random.default_rng(0), np.arange(60)
+    falls = np.exp(-0.35 * (years - np.array([[20], [30], [38]])).clip(0, 26))[:, None]
+    rates = rng.lognormal(9, 1, (3, 30, 1)) * falls * rng.gamma(2, 0.5, (3, 30, 60))
+    counts = xr.DataArray(rng.poisson(rates), dims=("disease", "state", "year"))
+    late = ztpdist.fit(counts).rates()[0, :, 46:].sum() / counts[0, :, 46:].sum()
+    assert 0.5 < late < 2
+
+
+def test_threads_and_a_named_method(true):
+    counts = true[:4, :30].where(outages((4, 30, 24), [30], seed=0) == 0, 0)
+    one, two = (ztpdist.fit(counts, threads=n) for n in (1, 2))
+    assert np.array_equal(one.rates(), two.rates())
+    plain = ztpdist.fit(counts, 2, "zip")
+    assert np.array_equal(plain.rates(), ztpdist.fit(counts.values, 2, "zip").rates())
+    with pytest.raises(ValueError, match="no time mode"):
+        plain.outages()
+
+
+@pytest.mark.parametrize(
+    ("shape", "time"),
+    [((1, 40), 1), ((2, 9), 1), ((30, 24), [0, 1]), ((3, 2, 12, 4), [2, 3]), ((5, 3), 1)],
+)
+@pytest.mark.parametrize("rate", [0.5, 40])
+def test_small_records_get_sane_answers(shape, time, rate):
+    counts = np.random.default_rng(0).poisson(rate, shape).astype(float)
+    counts.flat[3] = np.nan
+    totals = ztpdist.fit(counts, time=time).totals().iloc[0]
+    assert totals.observed <= totals.low <= totals.total <= totals.high
+    assert totals.total == pytest.approx(totals.observed + rate, rel=0.35)
+
+
+@pytest.mark.parametrize(
+    ("modes", "time", "first"),
+    [
+        (
+            {"Hour": range(24), "site": "ab", "sample_date": pd.date_range("2020", periods=3)},
+            (2, 0),
+            "2020-01-01",
+        ),
+        (
+            {"year": [2020, 2021], "month": range(1, 13), "day": range(1, 32)},
+            (0, 1, 2),
+            "2020-01-01",
+        ),
+        ({"Jahr": range(1990, 2000), "Ort": "ab"}, (0,), 1990),
+        (
+            {"date": pd.date_range("2020", periods=9), "time": ["1:00 PM", "9:30 AM"]},
+            (0, 1),
+            "2020-01-01 09:30",
+        ),
+        ({"birth year": range(1990, 2000), "day_type": "abcdefghi"}, None, None),
+        ({"year": range(1990, 1993), "site": "abc"}, None, None),
+    ],
+)
+def test_time_is_recognised_from_dates_and_names(modes, time, first):
+    timeline = Timeline.of(
+        Labels(tuple(modes), tuple(pd.Index(list(v)).to_numpy() for v in modes.values()))
+    )
+    assert (timeline and timeline.modes) == time
+    if time:
+        moment = timeline.moment_at(np.array([0]))[0]
+        assert moment == (np.datetime64(first) if isinstance(first, str) else first)
+
+
+def test_days_that_do_not_exist_are_no_outage():
+    coords = {"site": range(4), "year": [2023], "month": range(1, 7), "day": range(1, 32)}
+    counts = xr.DataArray(np.random.default_rng(0).poisson(50, (4, 1, 6, 31)), coords)
+    counts[:, 0, 1, 28:] = counts[:, 0, [3, 5], 30] = 0
+    assert ztpdist.fit(counts).totals().total[0] == pytest.approx(counts.sum())
+
+
+@pytest.mark.parametrize(
+    ("time", "cause"), [("dat", "Did you mean 'date'"), (3, "axis 3"), ([1, "date"], "twice")]
+)
+def test_a_wrong_time_mode_is_named(true, time, cause):
+    with pytest.raises(ValueError, match=cause):
+        ztpdist.fit(true, time=time)
+
+
+@given(st.permutations(range(3)), st.integers(0, 99))
+def test_folding_sorts_time_and_unfolding_undoes_it(order, seed):
+    rng = np.random.default_rng(seed)
+    coords = [
+        ("site", np.arange(3)),
+        ("date", rng.permutation(pd.date_range("2020", periods=12))[:10]),
+        ("hour", rng.permutation(5)),
+    ]
+    names, values = zip(*(coords[n] for n in order), strict=True)
+    tensor = Labels(names, values).attach(rng.random([len(v) for v in values]), "x")
+    timeline = Timeline.of(Labels(names, values))
+    matrix = timeline.fold(tensor.values)
+    ordered = tensor.sortby(["date", "hour"]).transpose("site", "date", "hour").values
+    assert np.array_equal(matrix[~np.isnan(matrix)], ordered.ravel())
+    assert np.array_equal(timeline.unfold(matrix), tensor)
+
+
+def test_the_chain_agrees_with_dense_forward_and_backward_passes():
+    rng, size, classes = np.random.default_rng(0), chain.LEVELS, chain.CLASSES
+    counts, share, dispersion = np.array([7, 9, 0, 0, 0, 6, 0, 8, 1, 0, 0]), 0.05, 0.2
+    levels, landing, first = np.geomspace(0.01, 4, size), *rng.dirichlet(np.ones(size), 2)
+    (drift, jump, *entries), exits = (
+        rng.uniform(0.01, 0.1, 2 + classes),
+        rng.uniform(0.1, 0.5, (2, classes)),
+    )
+    cells = np.array(
+        [counts, *(np.full(len(counts), v) for v in (6, dispersion, 1, share))], np.float32
+    )
+    found, grid = np.empty((4, 1, len(counts)), np.float32), [levels, landing, np.ones(size), first]
+    chances = np.array([[drift, jump, *entries]], np.float32)
+    chain.smooth()(
+        cells[:, None].copy(), np.array(grid, np.float32), exits.astype(np.float32), chances, found
+    )
+
+    same, afresh = np.eye(size), np.tile(landing, (size, 1))
+    beside = sum(same[(np.arange(size) + step).clip(0, size - 1)] for step in (-1, 1)) / 2
+    moves = np.zeros((classes + 1, size, classes + 1, size))
+    moves[0, :, 0] = (1 - sum(entries)) * (
+        (1 - drift - jump) * same + drift * beside + jump * afresh
+    )
+    for k, (entry, end, reset) in enumerate(zip(entries, *exits, strict=True), 1):
+        moves[0, :, k], moves[k, :, k] = entry * same, (1 - end) * same
+        moves[k, :, 0] = end * ((1 - reset) * same + reset * afresh)
+    moves = moves.reshape(-1, (classes + 1) * size)
+    law = stats.nbinom(1 / dispersion, 1 / (1 + dispersion * 6 * levels))
+    seen = [
+        np.r_[(1 - share) * law.pmf(x) + share * (x == 0), [x == 0] * classes * size]
+        for x in counts
+    ]
+    forward, backward = (
+        [np.outer([1, *entries / exits[0]], first).ravel() * seen[0]],
+        [np.ones(len(moves))],
+    )
+    for t in range(1, len(counts)):
+        forward.append(forward[-1] @ moves * seen[t])
+        backward.insert(0, moves @ (seen[-t] * backward[0]))
+    both = np.multiply(forward, backward)
+    assert found[chain.OFF, 0] == pytest.approx(both[:, size:].sum(1) / both.sum(1), abs=1e-4)
