@@ -1,14 +1,17 @@
 """The default estimator and its parts, on problems whose answers are known."""
 
+import dask.array
 import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
 
 import ztpdist
+from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import as_counts
-from ztpdist.engine import usable
+from ztpdist.engine import objective as objectives
+from ztpdist.engine import usable, usable_chunks
 from ztpdist.engine.placement import Threads
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import LIKELIHOODS
@@ -221,3 +224,19 @@ def test_single_cells_are_not_left_at_rank_one(shared_data, seed):
     result = ztpdist.fit(real * (np.random.default_rng(seed).random(real.shape) >= 0.5))
     assert result.rank > 1
     assert 0.8 < result.total / real.sum() < 1.25
+
+
+def test_large_chunked_counts_are_searched_where_they_lie(monkeypatch):
+    problem = ztpdist.simulate((40, 30, 20), rank=2, generator="gamma", alpha=8, fraction=0.6)
+    gathered, loads, load = ztpdist.fit(problem.counts), [], ChunkedCounts.load
+    monkeypatch.setattr(usable_chunks, "GATHERED_UP_TO", 5000)
+    for module in (usable_chunks, objectives):
+        monkeypatch.setattr(module, "TILE_CELLS", 3000)
+    monkeypatch.setattr(ChunkedCounts, "load", lambda self: loads.append(load(self)) or loads[-1])
+    chunks = dask.array.from_array(problem.counts, chunks=(20, 15, 10))
+    one, two = (ztpdist.fit(chunks, threads=n) for n in (1, 2))
+    assert max(part.size for part in loads) == 3000
+    assert np.array_equal(one.rates(), two.rates())
+    assert (one.method, one.rank) == (gathered.method, gathered.rank)
+    assert problem.relative_error(one) == pytest.approx(problem.relative_error(gathered), rel=0.1)
+    assert one.completed().sum() == pytest.approx(problem.true_counts.sum(), rel=0.02)

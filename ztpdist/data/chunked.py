@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -35,7 +37,7 @@ class ChunkedCounts:
     edges: Edges
     read: Callable[[Region], Counts]
     threshold: int = 0
-    window: tuple[int, int, int] | None = None
+    window: Region | None = None
     labels: Labels | None = None
     all_known: bool = False
 
@@ -49,28 +51,52 @@ class ChunkedCounts:
     def at_least(self, threshold: int) -> ChunkedCounts:
         return replace(self, threshold=threshold)
 
-    def slab(self, mode: int, start: int, stop: int) -> ChunkedCounts:
-        """A promise of `Counts.slab`, which `load` keeps."""
-        return replace(self, window=(mode, start, stop), labels=None)
+    def tiles(self, cells: int) -> list[Region]:
+        """Whole chunks, joined into regions of up to about this many cells."""
+        edges = list(self.edges)
+        for mode in reversed(range(len(edges))):
+            largest = math.prod(int(np.diff(cuts).max()) for cuts in edges)
+            edges[mode] = (*edges[mode][: -1 : max(cells // largest, 1)], edges[mode][-1])
+        return list(regions(tuple(edges)))
+
+    def within(self, region: Region) -> ChunkedCounts:
+        """A promise of `Counts.within`, which `load` keeps."""
+        return replace(self, window=region, labels=None)
 
     def load(self) -> Counts:
-        mode, start, stop = self.window or (0, 0, self.shape[0])
-        parts, coords = [], []
-        for region in regions(self.edges):
-            corner = np.array([span.start for span in region], np.int32)
-            low, high = max(start, region[mode].start), min(stop, region[mode].stop)
-            if low < high:
-                chunk = self.read(region).at_least(self.threshold)
-                parts.append(chunk.slab(mode, low - region[mode].start, high - region[mode].start))
-                corner[mode] = low - start
-                coords.append(parts[-1].coords + corner[:, None])
+        window = self.window or whole(self.shape)
+        near = (
+            cuts[bisect_right(cuts, span.start) - 1 : bisect_left(cuts, span.stop) + 1]
+            for cuts, span in zip(self.edges, window, strict=True)
+        )
+        parts, coords, origin = [], [], corner(window)
+        for region in regions(tuple(near)):
+            low, high = (
+                np.maximum(corner(region), origin),
+                [min(a.stop, b.stop) for a, b in zip(region, window, strict=True)],
+            )
+            inside = tuple(
+                map(slice, (low - corner(region)).tolist(), (high - corner(region)).tolist())
+            )
+            parts.append(self.read(region).at_least(self.threshold).within(inside))
+            coords.append(parts[-1].coords + (low - origin)[:, None])
+        if len(parts) == 1:
+            return parts[0].but(labels=self.labels)
         return Counts(
-            (*self.shape[:mode], stop - start, *self.shape[mode + 1 :]),
+            tuple(span.stop - span.start for span in window),
             np.concatenate(coords, axis=1),
             np.concatenate([part.values for part in parts]),
             rest_is_zero=parts[0].rest_is_zero,
             labels=self.labels,
         )
+
+
+def whole(shape: tuple[int, ...]) -> Region:
+    return tuple(slice(0, size) for size in shape)
+
+
+def corner(region: Region) -> np.ndarray:
+    return np.array([span.start for span in region], np.int32)
 
 
 def has_unknown_cells(counts: Counts | ChunkedCounts) -> bool:

@@ -117,8 +117,14 @@ class Counts:
             return self
         return self.take(self.values >= threshold).but(rest_is_zero=False)
 
-    def slab(self, mode: int, start: int, stop: int) -> Counts:
-        """The tensor `self[..., start:stop, ...]`."""
+    def within(self, region: Sequence[slice]) -> Counts:
+        """The tensor `self[region]`."""
+        part = self
+        for mode, span in enumerate(region):
+            part = part._slab(mode, span.start, span.stop)
+        return part
+
+    def _slab(self, mode: int, start: int, stop: int) -> Counts:
         if (start, stop) == (0, self.shape[mode]):
             return self
         index = self.coords[mode]

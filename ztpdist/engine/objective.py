@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ztpdist.data.chunked import ChunkedCounts, loaded
+from ztpdist.data.chunked import ChunkedCounts, corner, loaded, whole
 from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.likelihood_pass import BY_PARAMETERS, VALUE
 from ztpdist.engine.placement import Placement
@@ -18,7 +17,9 @@ from ztpdist.engine.shard import Point, Shard
 from ztpdist.engine.survey import Survey
 from ztpdist.model.likelihoods import Likelihood
 
-_MOST_SURVEYS = 256
+TILE_CELLS = 2**20
+
+_MOST_SURVEYS = 1024
 
 
 class Evaluation(NamedTuple):
@@ -28,19 +29,27 @@ class Evaluation(NamedTuple):
 
 
 class Objective:
-    """The usable cells of `counts`, laid out once for any number of ranks and likelihoods."""
+    """The usable cells of `counts`, laid out once for any number of ranks and likelihoods.
 
-    def __init__(self, counts: Counts | ChunkedCounts, placement: Placement) -> None:
-        lead = int(np.argmax(counts.shape))
-        spans = itertools.pairwise(_survey_edges(counts, lead))
-        slabs = placement.run([partial(_survey, counts.slab(lead, *span)) for span in spans])
-        self.survey = survey = Survey.join(slabs, lead)
-        self.evaluations = 0
-        self._evaluate = placement.hold(
-            [
-                partial(_shard, counts.slab(lead, a, b), counts.shape, lead, a)
-                for a, b in survey.shard_spans(lead)
+    The shards depend on the data alone, unless they are the `tiles` of chunked counts. Those are
+    quicker to read, but the last digits of the result then follow the chunks.
+    """
+
+    def __init__(
+        self, counts: Counts | ChunkedCounts, placement: Placement, tiles: bool = False
+    ) -> None:
+        self.survey = survey = survey_of(counts, placement)
+        self.evaluations, shape = 0, counts.shape
+        lead, all_of = int(np.argmax(shape)), whole(shape)
+        if tiles and isinstance(counts, ChunkedCounts):
+            parts = counts.tiles(TILE_CELLS)
+        else:
+            parts = [
+                (*all_of[:lead], slice(*span), *all_of[lead + 1 :])
+                for span in survey.shard_spans(lead)
             ]
+        self._evaluate = placement.hold(
+            [partial(_shard, counts.within(part), shape, lead, corner(part)) for part in parts]
         )
         self._count_terms = lru_cache(maxsize=1)(partial(_count_terms, survey))
 
@@ -87,16 +96,19 @@ def _count_terms(
     return float(value), np.array(by)
 
 
-def _survey_edges(counts: Counts | ChunkedCounts, lead: int) -> list[int]:
+def survey_of(counts: Counts | ChunkedCounts, placement: Placement) -> Survey:
     if isinstance(counts, Counts):
-        return [0, counts.shape[lead]]
-    *starts, size = counts.edges[lead]
-    return [*starts[:: -(-len(starts) // _MOST_SURVEYS)], size]
+        return Survey.of(counts)
+    tiles = counts.tiles(max(TILE_CELLS, math.prod(counts.shape) // _MOST_SURVEYS))
+    surveys = placement.run([partial(_survey, counts.within(tile)) for tile in tiles])
+    return Survey.join(surveys, tiles, counts.shape)
 
 
 def _survey(slab: Counts | ChunkedCounts) -> Survey:
     return Survey.of(loaded(slab))
 
 
-def _shard(slab: Counts | ChunkedCounts, shape: tuple[int, ...], lead: int, start: int) -> Shard:
+def _shard(
+    slab: Counts | ChunkedCounts, shape: tuple[int, ...], lead: int, start: np.ndarray
+) -> Shard:
     return Shard(loaded(slab), shape, lead, start)

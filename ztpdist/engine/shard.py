@@ -69,19 +69,18 @@ class Partial(NamedTuple):
 
 
 class Shard:
-    """The cells of `slab`, which starts at index `start` of mode `lead` in a tensor of `shape`.
+    """The cells of `slab`, which lies at `start` in a tensor of `shape`, with `lead` first.
 
     In a sparse layout, unlisted zeros are never visited: together they cost the sum of their
     rates, which comes from column sums. That is Poisson's cost; `usable` serves the others.
     """
 
-    def __init__(self, slab: Counts, shape: Sequence[int], lead: int, start: int) -> None:
+    def __init__(self, slab: Counts, shape: Sequence[int], lead: int, start: np.ndarray) -> None:
         if np.isnan(slab.values).any() and (not slab.rest_is_zero or slab.unknown > slab.zeros):
             slab = slab.with_rest_listed()
         modes = [lead, *(mode for mode in range(len(shape)) if mode != lead)]
         sizes = [slab.shape[mode] for mode in modes]
-        firsts = np.cumsum([0, *shape])[modes]
-        firsts[0] += start
+        firsts = (np.cumsum([0, *shape[:-1]]) + start)[modes]
         self.spans = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
         self._offsets, self._zero_row = firsts[:, None], sum(shape)
 

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ztpdist.data.chunked import Region
 from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.tally import tally
 
@@ -56,16 +57,17 @@ class Survey:
         return cls(used, exposure, positive, totals, *histogram, counts.rest_is_zero)
 
     @classmethod
-    def join(cls, slabs: Sequence[Survey], mode: int) -> Survey:
-        """The survey of slabs that follow one another along `mode`."""
-        if len(slabs) == 1:
-            return slabs[0]
+    def join(
+        cls, slabs: Sequence[Survey], places: Sequence[Region], shape: Sequence[int]
+    ) -> Survey:
+        """The survey of a tensor, from those of its parts."""
 
         def joined(field: str) -> list[np.ndarray]:
-            by_mode = enumerate(zip(*(getattr(slab, field) for slab in slabs), strict=True))
-            return [
-                np.concatenate(parts) if n == mode else np.sum(parts, 0) for n, parts in by_mode
-            ]
+            sums = [np.zeros(size) for size in shape]
+            for slab, place in zip(slabs, places, strict=True):
+                for total, span, part in zip(sums, place, getattr(slab, field), strict=True):
+                    total[span] += part
+            return sums
 
         distinct, inverse = np.unique(
             np.concatenate([slab.distinct_counts for slab in slabs]), return_inverse=True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ztpdist.checks import require_memory
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.states import trusting_regions
+from ztpdist.engine import usable_chunks
 from ztpdist.engine.kernel.likelihood_pass import cell_losses
 from ztpdist.engine.lbfgsb import BYTES_PER_VARIABLE, Problem, Solution
 from ztpdist.engine.objective import Objective
@@ -88,7 +90,8 @@ class Recipe:
             )
         variables = (options.rank or 8) * sum(counts.shape)
         require_memory(BYTES_PER_VARIABLE * variables, f"A fit of shape {counts.shape}")
-        return self._fit(counts if options.spreads else loaded(counts), start)
+        gathers = not options.spreads and math.prod(counts.shape) <= usable_chunks.GATHERED_UP_TO
+        return self._fit(loaded(counts) if gathers else counts, start)
 
     def _fit(self, counts: Counts | ChunkedCounts, start: np.ndarray | None) -> tuple[Fit, Survey]:
         options, general = self._options, most_general(self._options.likelihoods)
@@ -100,8 +103,9 @@ class Recipe:
         if options.spreads:
             objective, exact = Objective(data, self._placement), True
         else:
-            usable = Usable(loaded(data), self._placement, self._rng)
-            if options.infer_structural and usable.exact and general.dropout.parameters:
+            usable = usable_chunks.usable_cells(data, self._placement, self._rng)
+            listed = usable.exact and not isinstance(usable, usable_chunks.UsableChunks)
+            if options.infer_structural and listed and general.dropout.parameters:
                 known = usable.counts
                 if found := self._suspect_fibres(usable, general):
                     usable = Usable(known.without(found), self._placement, self._rng)

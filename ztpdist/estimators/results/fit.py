@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import require_memory, tails
-from ztpdist.data.chunked import ChunkedCounts
+from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.labels import Labels
 from ztpdist.engine.stopping import FitWarning
@@ -301,12 +301,12 @@ class Fit(Estimate):
     def _too_many_zeros(self) -> bool:
         return self.data.rest_is_zero and self.data.size > _LISTS_ZEROS_UP_TO
 
-    @property
+    @cached_property
     def data(self) -> Counts:
-        """`counts`, for what cannot do without them."""
-        if self.counts is None:
+        """`counts`, for what cannot do without them. Chunked ones are read again, whole."""
+        if self.source is None:
             raise ValueError("This fit read its counts chunk by chunk, and did not keep them.")
-        return self.counts
+        return loaded(self.source)
 
     @cached_property
     def _normalized(self) -> tuple[np.ndarray, list[np.ndarray]]:
