@@ -1,6 +1,6 @@
-"""`auto` on real counts, with half the cells set to zero and with none.
+"""`auto` on real counts, with half the cells set to zero, beside the best simple baseline.
 
-DATA is a folder with the files that docs/performance.md credits. The word counts and the log of
+DATA is a folder with the files that docs/accuracy.md credits. The word counts and the log of
 name uses come from the sources of the running Python's standard library.
 """
 
@@ -9,18 +9,17 @@ import re
 import sysconfig
 from pathlib import Path
 
-import common
 import numpy as np
+import outage_data
 import pandas as pd
-from scipy import stats
 
 import ztpdist
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, metavar="DATA")
 parser.add_argument("--seed", type=int, default=2027)
+parser.add_argument("--repeats", type=int, default=3)
 args = parser.parse_args()
-DISEASE = (args.data / "us_contagious_diseases.csv", "disease,state,year")
 
 
 def from_sources(pattern, vocabulary):
@@ -37,40 +36,37 @@ def from_sources(pattern, vocabulary):
 
 DATASETS = {
     "Portal": ztpdist.read_counts(args.data / "portal_surveys.csv", "plot_id,species_id,year"),
-    "disease": ztpdist.read_counts(*DISEASE, "count", absent="unknown"),
+    "disease": outage_data.diseases(args.data),
     "single-cell": ztpdist.read_counts(args.data / "pbmc_10x"),
     "bicycles": ztpdist.read_counts(args.data / "montreal_bikes_2012.csv", "date"),
     "words": from_sources(r"[a-z]{4,}", 1000),
     "calls": from_sources(r"(\w+)\(", 1500),
 }
 for name, counts in DATASETS.items():
-    real = counts.to_numpy()
-    lost = (np.random.default_rng(args.seed).random(real.shape) < 0.5) & ~np.isnan(real)
-    seen = np.where(lost, 0, real)
-    auto, seconds = common.timed(ztpdist.fit, seen, threads=1)
-    plain = [ztpdist.fit(seen, rank, "poisson", threads=1) for rank in (1, 2, 3, 5, auto.rank)]
-    errors = [
-        np.linalg.norm((f.rates() - real)[lost]) / np.linalg.norm(real[lost])
-        for f in (auto, *plain)
-    ]
-    low, high = auto.interval(np.argwhere(lost))
+    real, rows = counts.to_xarray(), []
+    for seed in range(args.seed, args.seed + args.repeats):
+        lost = (np.random.default_rng(seed).random(real.shape) < 0.5) & real.notnull().values
+        seen, true = real.where(~lost, 0), real.values[lost]
+        auto = ztpdist.fit(seen, threads=1)
+        rates = {"auto": auto.rates(), "ZTP, rank 1": ztpdist.fit(seen, 1, "ztp").rates()}
+        for rank in (1, 2, 3, 5, 8):
+            rates[f"Poisson doubled, rank {rank}"] = 2 * ztpdist.fit(seen, rank, "poisson").rates()
+        low, high = auto.interval(np.argwhere(lost))
+        row = {
+            n: np.linalg.norm(r.values[lost] - true) / np.linalg.norm(true)
+            for n, r in rates.items()
+        }
+        rows.append(
+            row
+            | {
+                "total": auto.total / counts.total,
+                "covered": np.mean((low <= true) & (true <= high)),
+            }
+        )
+    means = pd.DataFrame(rows).mean()
+    best = means.iloc[1:-2].idxmin()
     print(
-        f"{name} {real.shape}, {counts.nonzeros / counts.size:.1%} "
-        f"non-zero: {auto.method} rank {auto.rank}, "
-        f"error {errors[0]:.3f} (best plain Poisson {min(errors[1:]):.3f}), "
-        f"total {auto.total / counts.total:.2f}, "
-        f"coverage {np.mean((low <= real[lost]) & (real[lost] <= high)):.3f}, {seconds:.0f} s; "
-        f"with none zeroed, total {ztpdist.fit(real, threads=1).total / counts.total:.2f}",
+        f"{name} {real.shape}: error {means['auto']:.3f}, baseline {means[best]:.3f} ({best}), "
+        f"total {means['total']:.2f}, coverage {means['covered']:.3f}",
         flush=True,
     )
-
-counts = DATASETS["disease"].to_numpy()
-unreported = ztpdist.read_counts(*DISEASE, "weeks_reporting").to_numpy()[counts == 0] == 0
-auto = ztpdist.fit(counts, threads=1)
-for name, score in (
-    ("auto", auto.rates()),  # The probability of being false rises with the rate.
-    ("plain Poisson", ztpdist.fit(counts, auto.rank, "poisson", threads=1).rates()),
-):
-    false, true = score[counts == 0][unreported], score[counts == 0][~unreported]
-    area = stats.mannwhitneyu(false, true).statistic / (len(false) * len(true))
-    print(f"Ranking the disease table's recorded false zeros, {name}: area under ROC {area:.3f}")

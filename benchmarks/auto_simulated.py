@@ -1,4 +1,4 @@
-"""`auto`, told neither rank nor mask, against ZTP and the Oracle at the true rank (I = 100)."""
+"""`auto`, told neither rank nor mask, against ZTP at its better rank, 1 or 5, and the Oracle."""
 
 import argparse
 
@@ -10,7 +10,7 @@ from scipy import stats
 import ztpdist
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("family", choices=["paper", "harder", "clean", "race"])
+parser.add_argument("family", choices=["paper", "harder", "clean"])
 parser.add_argument("--seed", type=int, default=2027)
 args = parser.parse_args()
 
@@ -22,7 +22,6 @@ SETTINGS = {
         for mean, fraction in ((0.1, 0.05), (0.1, 0.5), (1, 0.02), (1, 0.2), (5, 0.1))
     ],
     "clean": [("uniform", 1, 2.5, 1), ("uniform", 0.01, 2.5, 1), ("gamma", 1, 1, 1)],
-    "race": [("uniform", 1, 2.5, 0.5)],
 }
 
 
@@ -53,7 +52,7 @@ for generator, beta, alpha, fraction in SETTINGS[args.family]:
     )
     auto, seconds = common.timed(ztpdist.fit, problem.counts, threads=1)
     error = problem.relative_error(auto)
-    ztp = ztpdist.fit(problem.counts, 5, "ztp", threads=1)
+    ztp = [problem.relative_error(ztpdist.fit(problem.counts, r, "ztp", threads=1)) for r in (5, 1)]
     oracle = ztpdist.fit(problem.counts, 5, "oracle", mask=problem.mask, threads=1)
     rows.append(
         {
@@ -63,7 +62,8 @@ for generator, beta, alpha, fraction in SETTINGS[args.family]:
             "chose": f"{auto.method} {auto.rank} {auto.prior:.2g}",
             "share": auto.false_share,
             "error": error,
-            "of_ztp": error / problem.relative_error(ztp),
+            "of_ztp": error / ztp[0],
+            "of_best_ztp": error / min(ztp),
             "of_oracle": error / problem.relative_error(oracle),
             "calibration": calibration_error(auto, problem),
             "coverage": coverage(auto, problem, np.random.default_rng(args.seed)),
@@ -74,8 +74,7 @@ for generator, beta, alpha, fraction in SETTINGS[args.family]:
 
 table = pd.DataFrame(rows)
 print(table.round(3).to_string(index=False))
-print("Geometric means:", np.exp(np.log(table[["of_ztp", "of_oracle"]]).mean()).round(3).to_dict())
-if args.family == "race":
-    used = problem.counts > 0
-    start = common.random_start(used.shape, 5, problem.counts[used].mean(), args.seed)
-    print(f"One pyttb ZTP fit: {common.gcp_opt(problem.counts, used, 'ztp', start)[1]:.1f} s")
+print(
+    "Geometric means:",
+    np.exp(np.log(table[["of_ztp", "of_best_ztp", "of_oracle"]]).mean()).round(3).to_dict(),
+)

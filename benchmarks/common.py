@@ -16,6 +16,18 @@ from ztpdist.model.cp import CPModel
 warnings.simplefilter("ignore", ztpdist.FitWarning)
 logging.disable(logging.WARNING)  # pyttb logs a warning at every evaluation.
 
+PAPER_FRACTIONS = [0.01, 0.02, 0.03, 0.04, *np.arange(1, 21) / 20]
+PAPER_RATES = [
+    (1, 2.5),
+    (0.1, 5),
+    (0.01, 2.5),
+    (0.1, 25),
+    (0.1, 2.5),
+    (0.1, 10),
+    (0.001, 2.5),
+    (0.1, 50),
+]
+
 
 def timed(function, *args, **kwargs):
     started = time.perf_counter()
@@ -34,6 +46,24 @@ def random_start(shape, rank, mean, seed):
 
 def used_cells(problem, method):
     return {"poisson": None, "oracle": problem.mask, "ztp": problem.counts > 0}[method]
+
+
+def paper_cells(size, order, fractions, seed):
+    """A problem, a method and a start. The fractions are evenly spaced among the paper's 24."""
+    for k, pick in enumerate(((np.arange(fractions) + 0.5) * 24 / fractions).astype(int)):
+        beta, alpha = PAPER_RATES[k % len(PAPER_RATES)]
+        problem = ztpdist.simulate(
+            size=size,
+            order=order,
+            beta=beta,
+            alpha=alpha,
+            fraction=PAPER_FRACTIONS[pick],
+            seed=seed,
+        )
+        for method in ("poisson", "oracle", "ztp"):
+            used = used_cells(problem, method)
+            mean = problem.counts.mean() if used is None else problem.counts[used].mean()
+            yield problem, method, random_start(problem.counts.shape, 5, mean, [seed, k])
 
 
 def gcp_opt(counts, used, method, start):

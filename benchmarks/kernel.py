@@ -1,9 +1,4 @@
-"""The cost of an evaluation and of compiling, and two cores against one."""
-
-import os
-import subprocess
-import sys
-import tempfile
+"""The cost of an evaluation, and two cores against one."""
 
 import common
 import numpy as np
@@ -14,30 +9,22 @@ from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Threads
 from ztpdist.model.likelihoods import LIKELIHOODS
 
-print("ns for each cell used, at I = 100, rank 5, float32 (dense layout, sparse layout):")
+print("ns for each cell used, at I = 100, rank 5, float32: dense, dense with the value, sparse")
 problem = ztpdist.simulate(beta=4, alpha=8, fraction=0.1)
 for name, likelihood in LIKELIHOODS.items():
     costs, start = [], [spec.start for spec in likelihood.parameters]
-    for mask in (None, problem.mask):
+    for mask, valued in ((None, False), (None, True), (problem.mask, False)):
         objective = Objective(
             as_counts(problem.true_counts, mask).at_least(likelihood.threshold), Threads(1)
         )
-        arguments = (problem.truth.stack(), likelihood, start, np.float32, False)
+        arguments = (problem.truth.stack(), likelihood, start, np.float32, valued)
         costs.append(
             np.median([common.timed(objective, *arguments)[1] for _ in range(40)])
             / objective.survey.cells
         )
-    print(f"  {name}: {1e9 * costs[0]:.1f}, {1e9 * costs[1]:.1f}")
+    print(f"  {name}:", *(f"{1e9 * cost:.2f}" for cost in costs))
 
 counts = ztpdist.simulate(size=200, alpha=25, fraction=0.8).counts
+ztpdist.fit(counts, 5, "ztp", max_iterations=12)
 one, two = (common.timed(ztpdist.fit, counts, 5, "ztp", threads=n)[1] for n in (1, 2))
-print(f"One fit at I = 200: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f} times")
-
-with tempfile.TemporaryDirectory() as cache:
-    code = "import ztpdist; ztpdist.fit(ztpdist.simulate(size=50, fraction=0.5).counts, 5, 'ztp')"
-    for state in ("cold", "warm"):
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        seconds = common.timed(
-            subprocess.run, [sys.executable, "-c", code], env=environment, check=True
-        )[1]
-        print(f"A new process with one small fit, {state} cache: {seconds:.1f} s")
+print(f"One fit at I = 200: {one:.2f} s on one core, {two:.2f} s on two, {one / two:.2f} times")

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 from conftest import ROOT
@@ -18,6 +20,7 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
         assert (page.parent / target).exists(), target
 
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     namespace = {"__name__": "builtins"}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language != "sh" and (name := re.match(r"# (\S+\.(py|yaml))\n", code)):
@@ -28,3 +31,18 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
             for words in (shlex.split(line, comments=True) for line in code.splitlines()):
                 if words[:1] == ["ztpdist"]:
                     assert main(words[1:]) == 0, words
+
+
+def test_the_guides_new_distribution_is_one_file_and_inherits_the_tests(tmp_path):
+    guide = (ROOT / "docs/developing.md").read_text()
+    (tmp_path / "geometric.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    code = (
+        "import pytest, ztpdist.model.families as folder;"
+        f"folder.__path__.append({str(tmp_path)!r});"
+        "raise SystemExit(pytest.main(['-v', '-k', 'geometric', '-p', 'no:cacheprovider',"
+        "'tests/test_likelihoods.py', 'tests/test_right_answers.py']))"
+    )
+    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    for test in ("quantiles_follow", "derivatives_match", "every_estimator"):
+        assert re.search(rf"{test}\S*geometric\S* PASSED", result.stdout), test

@@ -48,7 +48,7 @@ def test_the_saved_model_is_the_python_fit_for_every_reader(folder):
 def test_labels_stay_text(folder):
     page = (folder / "out/report.html").read_text()
     assert "<script" not in page
-    assert "zeros look false" in page
+    assert "lost and recorded as zeros" in page
     for name in ("suspects", "factor_site_plot"):
         labels = set(pd.read_csv(folder / f"out/{name}.csv", keep_default_na=False)["site/plot"])
         assert labels == {"'=1+1", *SITES[1:]}
@@ -122,11 +122,11 @@ def test_a_study_on_a_data_file_beside_the_other_kinds_of_experiment(folder, stu
     }
     study.write(replicates=1, experiments=experiments).run()
     mine = study.results("mine").squeeze()
-    assert study.results("mine").relative_error.dims == ("method", "fraction", "replicate")
-    assert mine.total_ratio.sel({"method": "poisson"}).item() == pytest.approx(0.5, abs=0.05)
-    assert mine.relative_error.sel({"method": "oracle"}) < mine.relative_error.sel(
-        {"method": "poisson"}
+    assert study.results("mine").relative_error.dims == ("estimator", "fraction", "replicate")
+    assert mine.total_ratio.sel({"estimator": "poisson"}).item() == pytest.approx(0.5, abs=0.05)
+    assert mine.relative_error.sel({"estimator": "oracle"}) < mine.relative_error.sel(
+        {"estimator": "poisson"}
     )
-    nuclear = study.results("matrix").sel({"method": "nuclear"})
+    nuclear = study.results("matrix").sel({"estimator": "nuclear"})
     assert (nuclear.relative_error < nuclear.error_bound).all()
     assert "<td>2 of 2</td>" in (study.output / "report.html").read_text()

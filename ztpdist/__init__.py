@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ztpdist.study.loading import load_cell as load_cell
     from ztpdist.study.pipeline import run_study as run_study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `import ztpdist` and `ztpdist --help` are instant.
 _HOMES = {

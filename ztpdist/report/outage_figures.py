@@ -61,7 +61,10 @@ def overview(ledger: TimedLedger) -> Figure:
 
     height = 0.85 + (max(0.19 * len(losses), 0.9) if named else 4.5)
     figure = _figure(10, height)
-    axes = figure.add_axes((0.19, 0.45 / height, 0.785, 1 - 0.85 / height))
+    labels = [] if axis is None else Labels.text(ledger.labels.values[timeline.series_modes[axis]])
+    names = [shortened(name, 28) for name in labels] if named else [" " * 8]
+    margin = 0.02 + 0.0065 * max(map(len, names), default=0)
+    axes = figure.add_axes((margin, 0.45 / height, 0.975 - margin, 1 - 0.85 / height))
     edges = _time_axis(axes, ledger, np.array([0, min(image.shape[1] * width, timeline.steps)]))
     axes.imshow(
         image, aspect="auto", interpolation="nearest", extent=(edges[0], edges[1], len(losses), 0)
@@ -69,10 +72,7 @@ def overview(ledger: TimedLedger) -> Figure:
     if axis is None:
         axes.set_yticks([])
     elif named:
-        names = Labels.text(ledger.labels.values[timeline.series_modes[axis]])
-        axes.set_yticks(
-            np.arange(len(names)) + 0.5, [shortened(name, 28) for name in names], size=8
-        )
+        axes.set_yticks(np.arange(len(names)) + 0.5, names, size=8)
         axes.hlines(range(1, len(names)), *edges, color="white", lw=1)
     else:
         axes.set_ylabel(

@@ -52,7 +52,7 @@ def compiled(function: Callable[..., Any], *argument_types: Any) -> Any:
 def _compiled(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
     """numba keeps all variants of a function in one cache index, and two processes that add
     different variants at once can swap their code. A name for each variant avoids that. The name
-    also covers this folder's source, as numba watches only the function's own file.
+    also covers all the source that a kernel is made from, as numba watches only its own file.
     """
     variant = f"{argument_types} {CPU} {FEATURES} {_source_digest()}"
     variant += f" {__file__} {sys.version_info[:2]} {numba.__version__}"
@@ -90,4 +90,6 @@ def _cached(function: Callable[..., Any], argument_types: tuple[Any, ...], folde
 
 @cache
 def _source_digest() -> int:
-    return zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+    here = Path(__file__)
+    paths = [*here.parent.glob("*.py"), *here.parents[2].glob("model/**/*.py")]
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(paths)))

@@ -1,0 +1,97 @@
+"""This checkout against an earlier one: the same work on one core, in turns, in one run."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import common
+import numpy as np
+
+import ztpdist
+
+FIRST_FIT = "import ztpdist; ztpdist.fit(ztpdist.simulate(size=50, fraction=0.5).counts, 5, 'ztp')"
+
+
+def whole_fits(args):
+    seconds, objectives = [], []
+    for problem, method, start in common.paper_cells(100, 3, 8, args.seed):
+        mask = problem.mask if method == "oracle" else None
+        given = (problem.counts, 5, method)
+        ztpdist.fit(*given, mask=mask, init=start, threads=1, max_iterations=12)
+        fit, spent = common.timed(ztpdist.fit, *given, mask=mask, init=start, threads=1)
+        seconds.append(spent)
+        objectives.append(fit.objective / 1500)
+    return sum(seconds), objectives
+
+
+def auto_on(load):
+    def run(args):
+        counts = load(args)
+        ztpdist.fit(counts[:8, :8, :30], threads=1)  # Loads the compiled kernels.
+        return common.timed(ztpdist.fit, counts, threads=1)[1], None
+
+    return run
+
+
+def real(name):
+    def load(args):
+        import outage_data
+
+        found = getattr(outage_data, name)(args.data)
+        return found[0] if isinstance(found, tuple) else found
+
+    return load
+
+
+def first_fit(repeats):
+    def run(args):
+        with tempfile.TemporaryDirectory() as cache:
+            command, where = [sys.executable, "-P", "-c", FIRST_FIT], {"NUMBA_CACHE_DIR": cache}
+            options = {"env": os.environ | where, "check": True}
+            times = [common.timed(subprocess.run, command, **options)[1] for _ in range(repeats)]
+        return np.median(times), None
+
+    return run
+
+
+CASES = {
+    "whole fits": whole_fits,
+    "auto, the paper's tensor": auto_on(
+        lambda a: ztpdist.simulate(fraction=0.5, seed=a.seed).counts
+    ),
+    "auto, Portal": auto_on(real("portal")),
+    "auto, Hangzhou": auto_on(real("hangzhou")),
+    "first fit, cold": first_fit(1),
+    "first fit, warm": first_fit(6),
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("earlier", type=Path, help="a checkout of the release")
+parser.add_argument("data", type=Path, metavar="DATA", help="see docs/accuracy.md")
+parser.add_argument("--seed", type=int, default=101)
+parser.add_argument("--only", default="", help="the cases whose names have this in them")
+parser.add_argument("--case", help=argparse.SUPPRESS)
+args = parser.parse_args()
+if args.case:
+    print(json.dumps(CASES[args.case](args)))
+    sys.exit()
+for name in (name for name in CASES if args.only in name):
+    (before, theirs), (now, ours) = (
+        json.loads(
+            subprocess.check_output(
+                [sys.executable, *sys.argv, "--case", name],
+                env=os.environ | {"PYTHONPATH": str(root)},
+            )
+        )
+        for root in (args.earlier.resolve(), Path(__file__).resolve().parents[1])
+    )
+    gaps = ours and np.median(np.subtract(ours, theirs).reshape(-1, 3), axis=0).round(4)
+    quality = f"; median gap for each parameter, by method: {gaps}" if ours else ""
+    print(
+        f"{name}: {before:.2f} s then, {now:.2f} s now, {before / now:.2f} times{quality}",
+        flush=True,
+    )
