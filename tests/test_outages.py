@@ -213,7 +213,7 @@ def test_days_that_do_not_exist_are_no_outage():
 
 
 @pytest.mark.parametrize(
-    ("time", "cause"), [("dat", "Did you mean 'date'"), (3, "axis 3"), ([1, "date"], "twice")]
+    ("time", "cause"), [("dat", "Did you mean 'date'"), (3, "no axis 3"), ([1, "date"], "twice")]
 )
 def test_a_wrong_time_mode_is_named(true, time, cause):
     with pytest.raises(ValueError, match=cause):
@@ -278,3 +278,77 @@ def test_the_chain_agrees_with_dense_forward_and_backward_passes():
         backward.insert(0, moves @ (seen[-t] * backward[0]))
     both = np.multiply(forward, backward)
     assert found[chain.OFF, 0] == pytest.approx(both[:, size:].sum(1) / both.sum(1), abs=1e-4)
+
+
+def steady(dates, seed=0):
+    counts = np.random.default_rng(seed).poisson([[50], [100], [150]], (3, len(dates)))
+    return xr.DataArray(counts.astype(float), {"site": list("ABC"), "date": dates})
+
+
+def test_dates_with_no_row_are_noted_and_weekends_are_not():
+    dates = pd.date_range("2024-01-01", periods=90)
+    notes = ztpdist.fit(steady(dates.delete(range(35, 50)))).totals("date:month").note
+    assert notes.tolist() == ["", "leaves out times that have no row", ""]
+    assert ztpdist.fit(steady(dates[dates.day_of_week < 5])).totals().note[0] == ""
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+@pytest.mark.parametrize("unit", ["week", "month"])
+def test_nothing_is_filled_outside_the_record(unit, fill):
+    dates = pd.date_range("2019-04-01", "2023-09-01", freq={"week": "W-THU", "month": "MS"}[unit])
+    table = steady(dates).to_series().reset_index(name="n")
+    table["year"], table["month"] = table.date.dt.year, table.date.dt.month_name()
+    table["week"] = table.date.dt.isocalendar().week.astype(int)
+    counts = table.set_index(["site", "year", unit]).n.to_xarray().fillna(fill)
+    fit = ztpdist.fit(counts.sel(year=slice(2022)))
+    assert fit.totals().total[0] == pytest.approx(table.n[table.year < 2023].sum(), rel=1e-3)
+    checked = fit.check(counts.sel(year=[2023]))
+    assert checked.totals().total[0] == pytest.approx(table.n[table.year == 2023].sum(), rel=1e-3)
+
+
+def test_a_closure_that_comes_back_each_year_is_no_outage():
+    counts = steady(pd.date_range("2021-01-01", "2024-03-31"))
+    counts[0, counts.date.dt.month.isin([11, 12, 1, 2])] = 0
+    counts[:, counts.date.dt.strftime("%m-%d") == "12-25"] = 0
+    counts.loc["B", "2022-06-01":"2022-06-30"] = 0
+    fit = ztpdist.fit(counts.loc[:, :"2023-09-30"])
+    assert fit.outages()[["site", "cells"]].values.tolist() == [["B", 30]]
+    assert fit.check(counts.loc[:, "2023-10-01":]).outages().empty
+
+
+def test_one_lost_step_is_an_outage_in_a_fit_and_in_a_check():
+    counts = steady(pd.date_range("2024-01-01", periods=130))
+    clean = ztpdist.fit(counts[:, :100])
+    counts[2, 110] = 0
+    for found in (ztpdist.fit(counts), clean.check(counts[:, 100:]), clean.check(counts[2:, 100:])):
+        assert found.outages()[["site", "cells"]].values.tolist() == [["C", 1]]
+    table = counts[:2, 100:].to_pandas().T.reset_index()
+    assert clean.check(ztpdist.read_counts(table, "date", wide="site")).outages().empty
+    with pytest.raises(ValueError, match="every 24 hours"):
+        clean.check(counts[:, 100::7])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda d: d.tz_localize("Europe/Paris"),
+        lambda d: d.to_period(),
+        lambda d: d.date,
+        lambda d: d.astype(str),
+    ],
+)
+def test_every_kind_of_date_is_time(convert):
+    table = steady(pd.date_range("2024-01-01", periods=60)).to_pandas().T.rename_axis(None)
+    table.iloc[20:30, 1] = 0
+    fit = ztpdist.fit(table.set_axis(convert(table.index)))
+    assert fit.outages().start[0] == pd.Timestamp("2024-01-21")
+    assert len(fit.totals("row:month")) == 2
+
+
+def test_a_known_closure_covers_blank_cells_and_whole_months():
+    counts = steady(pd.date_range("2024-01-01", periods=120))
+    counts[0, :60], counts[1, 40:50] = np.nan, 0
+    rows = [("A", "", "29/02/2024"), ("B", "01/02/2024", "2024-02")]
+    known = [dict(zip(("site", "start", "end"), row, strict=True), probability=0) for row in rows]
+    table = ztpdist.fit(counts, known=known).totals(0)
+    assert (table.total == table.observed).all()

@@ -43,6 +43,12 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def _known(args: argparse.Namespace) -> Any:
+    from ztpdist.data.files.known import KnownFile
+
+    return args.known and KnownFile(args.known, _reading(args).get("date_order"))
+
+
 def _inspect(args: argparse.Namespace) -> None:
     from ztpdist.data.files.reading import describe, read_counts
 
@@ -69,7 +75,7 @@ def _fit(args: argparse.Namespace) -> None:
         "time": args.time,
     }
     options = {name: value for name, value in given.items() if value is not None}
-    options |= {"seed": args.seed, "threads": args.cores, "known": args.known}
+    options |= {"seed": args.seed, "threads": args.cores, "known": _known(args)}
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
     origin = {"source": args.file, "reading": reading, "totals": args.totals}
     save_fit(result, args.out, args.overwrite, top, Path(args.file).name, **origin)
@@ -92,7 +98,7 @@ def _check(args: argparse.Namespace) -> None:
     modes = {"modes": result.labels.modes} if result.labels else {}
     reading = (stored(args.folder).reading or modes) | _reading(args)
     counts = read_counts(args.file, **reading)
-    checked = result.check(counts, known=args.known)
+    checked = result.check(counts, known=_known(args))
     if args.out:
         write_tables(args.out, answers(checked, counts, args.totals, args.file, reading))
     sys.stdout.write(spreadsheet_text(for_people(checked.outages())))

@@ -37,6 +37,7 @@ class Counts:
         labels: Names for the modes and their indices.
         notes: What a reader decided, or left out, in reading a file.
         rows_left_out: How many of the file's rows it could not use.
+        from_events: Whether the file was a log, in which a label with no event does not appear.
     """
 
     shape: tuple[int, ...]
@@ -49,6 +50,7 @@ class Counts:
     notes: tuple[str, ...] = ()
     rows_left_out: int = 0
     structural: Counts | None = None
+    from_events: bool = False
 
     def __post_init__(self) -> None:
         shape, coords = check_shape(self.shape), np.asarray(self.coords)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ztpdist.checks import check_choice
 from ztpdist.data.files.options import words
-from ztpdist.data.labels import Labels
+from ztpdist.data.labels import Labels, as_times
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,17 +26,26 @@ class Grouping:
     """
 
     def __init__(self, labels: Labels, by: Sequence[str] | str | None) -> None:
-        shape, entries = tuple(map(len, labels.values)), words(by or ())
+        shape, entries = (
+            tuple(map(len, labels.values)),
+            words(by)
+            if isinstance(by, str)
+            else np.ravel(np.array(() if by is None else by, object)),
+        )
         self._labels: dict[str, np.ndarray] = {}
         index = np.zeros((1,) * len(shape), np.int64)
         for entry in entries:
-            name, _, unit = (entry, "", "") if entry in labels.modes else entry.partition(":")
-            mode = labels.position(name.strip())
+            name, _, unit = (
+                (entry, "", "")
+                if entry in labels.modes or ":" not in str(entry)
+                else entry.partition(":")
+            )
+            mode = labels.position(name)
             if labels.modes[mode] in self._labels:
                 raise ValueError(f"by names {labels.modes[mode]} twice.")
             values, along = labels.values[mode], np.arange(shape[mode])
             if unit:
-                values, along = _coarser(values, name, unit)
+                values, along = _coarser(as_times(values), name, unit)
             self._labels[labels.modes[mode]] = values
             index = index * len(values) + along.reshape(
                 [-1 if n == mode else 1 for n in range(len(shape))]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,8 +36,15 @@ class Labels:
             return [text.replace("T", " ") for text in np.datetime_as_string(values, unit)]
         return [str(value) for value in values]
 
-    def position(self, mode: str) -> int:
-        """That of a mode, by its name in any letter case."""
+    def position(self, mode: str | int) -> int:
+        """That of a mode, by its axis or by its name in any letter case."""
+        if isinstance(mode, Integral) and not isinstance(mode, bool):
+            if not -len(self.modes) <= int(mode) < len(self.modes):
+                raise ValueError(
+                    f"There is no axis {mode}: the counts have {len(self.modes)} modes."
+                )
+            return int(mode) % len(self.modes)
+        mode = str(mode).strip()
         folded = [name.casefold() for name in self.modes]
         if mode not in self.modes and folded.count(mode.casefold()) == 1:
             return folded.index(mode.casefold())
@@ -62,3 +72,20 @@ class Labels:
 
         coords = dict(zip(self.modes, self.values, strict=True))
         return xr.DataArray(array, coords=coords, dims=self.modes, name=name)
+
+
+def as_times(values: np.ndarray) -> np.ndarray:
+    """Labels that are dates of any kind, or ISO dates as text, as the clock showed them."""
+    if values.dtype.kind not in "OU" or not len(values):
+        return values
+    first = values[0]
+    spelled = isinstance(first, str) and re.match(r"\d{4}-\d\d-\d\d", first)
+    if not (spelled or isinstance(first, date) or hasattr(first, "to_timestamp")):
+        return values
+    import pandas as pd
+
+    try:
+        times = pd.DatetimeIndex([getattr(value, "start_time", value) for value in values.tolist()])
+    except (ValueError, TypeError):
+        return values
+    return times.tz_localize(None).to_numpy()

@@ -7,12 +7,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ztpdist.data.labels import Labels
+from ztpdist.data import clock
+from ztpdist.data.labels import Labels, as_times
 
 # From coarse to fine, in English, German, French, Spanish, Italian, Portuguese and Dutch.
 _UNITS = {
@@ -27,7 +27,6 @@ _UNITS = {
     "slot": "slot time timeslot zeit tijd",
 }
 _FEWEST_STEPS = 8
-_DAY = np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +56,22 @@ class Timeline:
                 return None
             raise ValueError(f"No mode looks like time. Name it among {', '.join(labels.modes)}.")
         given = time.split(",") if isinstance(time, str) else np.ravel(np.array(time, object))
-        modes = tuple(_mode(labels, mode) for mode in given)
+        modes = tuple(
+            labels.position(
+                m.partition(":")[0] if isinstance(m, str) and m not in labels.modes else m
+            )
+            for m in given
+        )
         if len(set(modes)) < len(modes):
             raise ValueError(f"time names a mode twice: {time!r}.")
+        units = [_unit_of(labels, mode) for mode in modes]
+        if all(units):  # Their order is then known.
+            modes = tuple(
+                mode
+                for unit in _UNITS
+                for mode, own in zip(modes, units, strict=True)
+                if own == unit
+            )
         return cls(labels, modes) if modes else None
 
     @property
@@ -89,6 +101,53 @@ class Timeline:
         """The lengths in steps of the seasons that the counts may have, shortest first."""
         return tuple(period for period in self._layout[2] if 1 < period <= self.steps / 1.9)
 
+    @property
+    def year(self) -> float:
+        """Its length in steps, if the record shows some dates twice. Otherwise 0."""
+        if self._units[0] == "year" and self.stamps is None:
+            length = float(len(self.columns) // len(self._values[0]))
+        else:
+            length = (
+                self._layout[2][-1] if self.stamps is not None and clock.regular(self.stamps) else 0
+            )
+        return length if 4 <= length < self.steps / 1.2 else 0
+
+    def outside(self, counts: np.ndarray) -> np.ndarray:
+        """Which columns of a folded tensor only complete the product of the time labels.
+
+        A record seldom starts and ends with a whole year or day, and few years have a week 53.
+        """
+        blank, places = (
+            np.zeros(self.steps + 1, bool),
+            self.columns.reshape(len(self._values[0]), -1),
+        )
+        if len(self.modes) > 1 and (self._units[0] == "year" or self.stamps is not None):
+            # Hours of zeros on the first or the last day may well be a blackout.
+            seen: Any = (counts > 0 if self._units[0] == "year" else ~np.isnan(counts)).any(axis=0)
+            ends = places[np.argsort(places.max(axis=1))[[0, -1]]]
+            before, after = np.cumsum(seen) == 0, np.cumsum(seen[::-1])[::-1] == 0
+            blank[ends] = np.append(before | after, False)[ends]
+            if self._units[:2] == ["year", "week"] and len(self.modes) == 2:
+                last = places[:, self._values[1] == 53]
+                blank[last] |= ~seen[last]
+        return blank[:-1]
+
+    @cached_property
+    def skips(self) -> np.ndarray:
+        """For each column with a label, how many usual steps after it have none.
+
+        Times of the week that never have a label, such as weekends, are not usual.
+        """
+        labelled, week = np.zeros(self.steps, bool), 7 * self.cycle
+        labelled[self.columns[self.columns >= 0]] = True
+        columns, skips = np.flatnonzero(labelled), np.zeros(self.steps, int)
+        missing = np.setdiff1d(np.arange(columns[0], columns[-1]), columns)
+        if self.stamps is not None and week in self._layout[2]:
+            missing = missing[np.isin(missing % week, columns % week)]
+        if self.stamps is not None and not np.isnat(self.stamps).any():
+            np.add.at(skips, columns[np.searchsorted(columns, missing) - 1], 1)
+        return skips
+
     def fold(self, tensor: np.ndarray, blank: float = np.nan) -> np.ndarray:
         rows = tensor.transpose(*self.series_modes, *self.modes).reshape(-1, len(self.columns))
         matrix = np.full((len(rows), self.steps + 1), blank, tensor.dtype)
@@ -106,8 +165,11 @@ class Timeline:
         if self.stamps is not None:
             return self.stamps
         if len(self.modes) == 1:
-            return self._values[0]
-        grids = np.meshgrid(*(np.array(v.tolist(), object) for v in self._values), indexing="ij")
+            return self.labels.values[self.modes[0]]
+        grids = np.meshgrid(
+            *(np.array(v.tolist(), object) for v in (self.labels.values[m] for m in self.modes)),
+            indexing="ij",
+        )
         return np.fromiter(zip(*(grid.ravel() for grid in grids), strict=True), object)
 
     def moment_at(self, columns: np.ndarray) -> np.ndarray:
@@ -118,15 +180,14 @@ class Timeline:
     @cached_property
     def stamps(self) -> np.ndarray | None:
         """The time of each combination of time labels, if they spell one."""
-        units = [_unit(self.labels.modes[mode]) for mode in self.modes]
-        times, *finer = self._values
+        units, (times, *finer) = self._units, self._values
         if times.dtype.kind != "M":
-            if units[0] != "year" or not finer or not _within(times, 1000, 2999):
+            if units[0] != "year" or not finer or not clock.within(times, 1000, 2999):
                 return None
             times = (times.astype(int) - 1970).astype("datetime64[Y]")
         coarser = "year" if times.dtype == "datetime64[Y]" else "day"
         for unit, values in zip(units[1:], finer, strict=True):
-            if (added := _offsets(coarser, unit, values)) is None:
+            if (added := clock.offsets(coarser, unit, values)) is None:
                 return None
             whole = times[:, None] + added
             if unit == "day":
@@ -138,21 +199,27 @@ class Timeline:
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, int, tuple[float, ...]]:
-        if self.stamps is not None and (regular := _regular(self.stamps)):
+        if self.stamps is not None and (regular := clock.regular(self.stamps)):
             return regular
-        places = [_places(values) for values in self._values]
+        places = [clock.places(values) for values in self._values]
         sizes = [int(place.max()) + 1 for place in places]
         columns = np.ravel_multi_index(np.ix_(*places), sizes).ravel()
         if self.stamps is not None:
             columns[np.isnat(self.stamps)] = -1
         cycles = np.cumprod(sizes[:0:-1]).tolist() or [1]
         # Steps or cycles of unknown length may well be days.
-        days = len(sizes) < 3 and _unit(self.labels.modes[self.modes[0]]) not in list(_UNITS)[:4]
+        days = len(sizes) < 3 and self._units[0] not in list(_UNITS)[:4]
         return columns, cycles[0], (*cycles, *[7 * cycles[0]] * days)
 
-    @property
+    @cached_property
+    def _units(self) -> list[str | None]:
+        return [_unit_of(self.labels, mode) for mode in self.modes]
+
+    @cached_property
     def _values(self) -> list[np.ndarray]:
-        return [self.labels.values[mode] for mode in self.modes]
+        return [
+            *map(clock.numbered, (self.labels.values[mode] for mode in self.modes), self._units)
+        ]
 
     def _sizes(self, modes: Sequence[int]) -> tuple[int, ...]:
         return tuple(len(self.labels.values[mode]) for mode in modes)
@@ -178,12 +245,15 @@ def _unit(name: str) -> str | None:
     return next((unit for unit, names in _UNITS.items() if word in names.split()), None)
 
 
+def _unit_of(labels: Labels, mode: int) -> str | None:
+    return "date" if as_times(labels.values[mode]).dtype.kind == "M" else _unit(labels.modes[mode])
+
+
 def _recognised(labels: Labels) -> tuple[int, ...]:
     """One mode for each unit. Dates settle the coarser ones, and weekdays need their weeks."""
     found: dict[str, int] = {}
     for mode in sorted(range(len(labels.modes)), key=lambda mode: len(labels.values[mode])):
-        dated = labels.values[mode].dtype.kind == "M"
-        if unit := "date" if dated else _unit(labels.modes[mode]):
+        if unit := _unit_of(labels, mode):
             found[unit] = mode
     unwanted = {"year", "quarter", "month", "week", "day"} if "date" in found else set()
     if "month" in found:
@@ -192,68 +262,3 @@ def _recognised(labels: Labels) -> tuple[int, ...]:
     if weekdays and {"year", "month"} & set(found) and not {"week", "date"} & set(found):
         unwanted |= {"day", "hour", "minute", "slot"}
     return tuple(found[unit] for unit in _UNITS if unit in found and unit not in unwanted)
-
-
-def _mode(labels: Labels, given: Any) -> int:
-    order = len(labels.modes)
-    if isinstance(given, Integral) and not isinstance(given, bool):
-        if not -order <= int(given) < order:
-            raise ValueError(f"time has the axis {given}, but the counts have {order} modes.")
-        return int(given) % order
-    return labels.position(str(given).strip().partition(":")[0])
-
-
-def _within(values: np.ndarray, low: int, high: int) -> bool:
-    return values.dtype.kind in "iuf" and bool(((low <= values) & (values <= high)).all())
-
-
-def _offsets(coarser: str, unit: str | None, values: np.ndarray) -> np.ndarray | None:
-    """How far each label lies past the start of the coarser unit."""
-    spans = {
-        ("year", "quarter"): (1, 4, np.timedelta64(3, "M")),
-        ("year", "month"): (1, 12, np.timedelta64(1, "M")),
-        ("month", "day"): (1, 31, _DAY),
-        ("day", "hour"): (0, 24, np.timedelta64(1, "h")),
-        ("hour", "minute"): (0, 59, np.timedelta64(1, "m")),
-    }
-    if (span := spans.get((coarser, unit or ""))) and _within(values, *span[:2]):
-        first = span[0] + (unit == "hour" and values.max() == 24)  # Hours may count from 1.
-        return (values.astype(int) - first) * span[2]
-    if coarser != "day":
-        return None
-    if values.dtype.kind == "m":
-        return values
-    clocks = [re.match(r"(?i)(\d\d?):(\d\d)(?::\d\d)? ?([ap]m)?", str(value)) for value in values]
-    minutes = [
-        60 * (int(c[1]) % 12 + 12 * (c[3].lower() == "pm") if c[3] else int(c[1])) + int(c[2])
-        for c in clocks
-        if c
-    ]
-    return np.array(minutes, "timedelta64[m]") if len(minutes) == len(values) else None
-
-
-def _places(values: np.ndarray) -> np.ndarray:
-    """Numbers and times go in their order, and anything else stays as it is."""
-    ordered = values.dtype.kind in "iufMm"
-    return np.argsort(np.argsort(values, kind="stable")) if ordered else np.arange(len(values))
-
-
-def _regular(stamps: np.ndarray) -> tuple[np.ndarray, int, tuple[float, ...]] | None:
-    """The layout on an even grid of months or of seconds, unless that would be mostly empty."""
-    real = ~np.isnat(stamps)
-    times = stamps[real]
-    days = times.astype("datetime64[D]")
-    monthly = (
-        np.ptp(times - times.astype("datetime64[M]")) == 0
-        or (days + 1 == (days + 1).astype("datetime64[M]")).all()
-    )
-    ticks = (times.astype("datetime64[M]") if monthly else days).astype(np.int64)
-    within, slot = np.unique(times - days, return_inverse=True)
-    step = max(int(np.gcd.reduce(ticks - ticks.min())), 1)
-    columns = np.full(len(stamps), -1)
-    columns[real] = (ticks - ticks.min()) // step * len(within) + slot
-    if columns.max() >= 3 * len(times) or len(np.unique(columns[real])) < len(times):
-        return None
-    if monthly:
-        return columns, 12 // step if 12 % step == 0 and len(within) == 1 else 1, (12 / step,)
-    return columns, len(within), tuple(len(within) * max(d / step, 1) for d in (1, 7, 365.25))

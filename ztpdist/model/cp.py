@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from ztpdist.checks import require_memory
-from ztpdist.data.counts import cell_set
+from ztpdist.data.counts import Counts, cell_set
 
 _CELLS_AT_ONCE = 2**15
 _RATES_AT_ONCE = 2**20
@@ -82,6 +82,21 @@ class CPModel:
         ]
         coords = cell_set(self.shape, np.concatenate(parts, axis=1)).coords
         return coords[:, np.argsort(-self.at(coords), kind="stable")[:count]]
+
+    def slice_totals(self, cells: Counts | None) -> list[np.ndarray]:
+        """For each mode, the expected count in each slice: over the known `cells`, or over all."""
+        weights, factors = self.normalized()
+        whole = [factor @ weights for factor in factors]
+        if cells is None:
+            return whole
+        if cells.rest_is_zero:  # Only the cells that differ from an ordinary zero need a visit.
+            cells = cells.take(np.isnan(cells.values) | (cells.exposure is not None))
+        known = np.where(np.isnan(cells.values), 0, cells.expected(self))
+        change = known - cells.rest_is_zero * self.at(cells.coords)
+        return [
+            cells.rest_is_zero * total + np.bincount(index, change, len(total))
+            for total, index in zip(whole, cells.coords, strict=True)
+        ]
 
     def inner(self, other: CPModel) -> float:
         return float(np.prod(_cross_grams(self.factors, other.factors), axis=0).sum())

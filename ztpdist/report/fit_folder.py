@@ -15,8 +15,9 @@ from ztpdist.data.files.tensor_text import ktensor_text
 from ztpdist.data.files.writing import spreadsheet_text, write_text
 from ztpdist.data.labels import Labels
 from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.ledger import Ledger, TimedLedger
+from ztpdist.estimators.results.ledger import Ledger
 from ztpdist.estimators.results.store import STORE, is_model, safe_names, stored, write_model
+from ztpdist.estimators.results.timed_ledger import TimedLedger
 
 SUSPECTS = 1000
 ANSWERS = ("outages.csv", "totals.csv", "completed.csv")

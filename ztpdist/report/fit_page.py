@@ -59,6 +59,7 @@ def write_report(path: Path, fit: Fit, tables: Mapping[str, pd.DataFrame], title
         shown["suspects"] = _table(
             suspects.drop(columns=["count", "probability_positive"]), suspects.index, order
         )
+    shown["any_open"] = "outages" in tables and tables["outages"].open.any()
     context = {"title": title, "fit": fit, "verdict": judge(fit), "modes": labels.modes}
     components = min(fit.rank, model_figures.COMPONENTS_SHOWN)
     write_page(path, "fit.html", **context, **shown, images=images, panels=panels, shown=components)

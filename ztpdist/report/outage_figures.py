@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ztpdist.data.labels import Labels
-from ztpdist.estimators.results.ledger import TimedLedger
+from ztpdist.estimators.results.timed_ledger import TimedLedger
 from ztpdist.report.page import BLUE, ORANGE, shortened
 
 _UNKNOWN = "#c9c9c9"
@@ -127,10 +127,11 @@ def outage(ledger: TimedLedger, number: int) -> Figure:
 
 def _duration(ledger: TimedLedger, steps: int) -> str:
     timeline = ledger.timeline
+    unit = "step"
     if timeline.stamps is not None and timeline.cycle > 12 and steps % timeline.cycle == 0:
         steps, unit = steps // timeline.cycle, "day"
-    else:
-        unit = "step"
+    elif timeline.stamps is not None and timeline.cycle in (12, 24):
+        unit = "month" if timeline.cycle == 12 else "hour"
     return f"each {unit}" if steps == 1 else f"{steps:,} {unit}s"
 
 

@@ -60,7 +60,7 @@ def judge(fit: Fit) -> Verdict:
         headline = f"This fit was told to take all {counts.zeros:,} zeros as true."
     if fit.time:
         headline, details = _along_time(fit, headline)
-    checks += _checks(fit)
+    checks += _checks(fit) + (_checks_of_time(fit) if fit.time else [])
     if impossible and fit.time:
         checks.append(
             (
@@ -121,6 +121,21 @@ def _along_time(fit: Fit, otherwise: str) -> tuple[str, list[str]]:
     return headline, details
 
 
+def _checks_of_time(fit: Fit) -> list[tuple[bool, str]]:
+    doubts, timeline = [], fit.ledger.timeline
+    if opened := int(fit.outages().open.sum()):
+        doubts.append(
+            f"{opened:,} of the outages touch an end of the record. They are filled, though the "
+            "series may not yet have begun, or may have ended."
+        )
+    if timeline and (skipped := int(timeline.skips.sum())):
+        doubts.append(
+            f"{skipped:,} times within the record have no row, and no total includes them. To "
+            "have them filled, give the mode a unit, as in date:day."
+        )
+    return [(False, text) for text in doubts]
+
+
 def _losses(fit: Fit) -> str:
     suspects = fit.cells_to_inspect(100_000)
     suspects = suspects.take(suspects.suspect)
@@ -147,7 +162,7 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
         checks = [
             (
                 False,
-                f"Only {text}. False zeros cannot be told from true ones here, "
+                f"No more than {text}. False zeros cannot be told from true ones here, "
                 "so any share of them rests on the model's form.",
             )
         ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from os import PathLike
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,13 +18,23 @@ from ztpdist.data.time import Timeline
 _ENDS = ("start", "end")
 
 
+class KnownFile(NamedTuple):
+    """A file whose dates are written as the counts' are."""
+
+    path: str
+    date_order: str | None
+
+
 def read_known(source: Any, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
     """Events as in `TimedLedger`, and whether each one's zeros were lost or are true.
 
     An empty label means all of them, an empty time the record's own end, and an empty
     probability 1.
     """
-    labels, options = timeline.labels, ReadOptions(modes=_ENDS)
+    source, order = source if isinstance(source, KnownFile) else (source, None)
+    if not isinstance(source, str | PathLike):
+        source = pd.DataFrame(source)
+    labels, options = timeline.labels, ReadOptions.of(modes=_ENDS, date_order=order)
     modes = [labels.modes[mode] for mode in timeline.series_modes]
     with opened(source, options) as sheet:
         if not isinstance(sheet, Sheet):
@@ -41,10 +52,7 @@ def read_known(source: Any, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]
             given = (texts[n] != "").to_numpy()
             plain = texts[n][given].str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
             events[given, n] = labels.index(mode, plain.to_numpy(str))
-        events[:, -2] = _columns(texts[len(modes)], timeline, "start")
-        events[:, -1] = _columns(texts[len(modes) + 1], timeline, "end")
-        if (backward := events[:, -1] < events[:, -2]).any():
-            raise ValueError(f"row {texts.index[backward.argmax()]:,} ends before it starts.")
+        events[:, -2:] = _columns(texts[[len(modes), len(modes) + 1]], timeline, options)
         written = texts.get(len(modes) + 2, pd.Series("", texts.index)).replace("", "1")
         chances = pd.to_numeric(written.str.replace(",", "."), errors="coerce")
         if (bad := ~chances.between(0, 1)).any():
@@ -55,28 +63,41 @@ def read_known(source: Any, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]
     return events, (chances >= 0.5).to_numpy()
 
 
-def _columns(texts: pd.Series, timeline: Timeline, side: str) -> np.ndarray:
-    """The first column from each start, or the one after each end."""
-    real, is_end, blank = timeline.columns >= 0, side == "end", (texts == "").to_numpy()
-    order = np.argsort(timeline.columns[real])
+def _columns(ends: pd.DataFrame, timeline: Timeline, options: ReadOptions) -> np.ndarray:
+    """For each row, the first column from its start, and the one after its end."""
+    real, texts = timeline.columns >= 0, pd.Series(ends.to_numpy().T.ravel(), dtype=object)
+    order, blank = np.argsort(timeline.columns[real]), (ends == "").to_numpy().T
     places, moments = timeline.columns[real][order], timeline.moments[real][order]
     if moments.dtype.kind == "M":
-        times = dates.parse(texts, side, ReadOptions())
-        if is_end:  # A date with no time stands for its whole day.
-            times = times.where(texts.str.contains(":"), times + pd.Timedelta(days=1, seconds=-1))
-        found = np.searchsorted(
-            moments, times.to_numpy("datetime64[s]"), "right" if is_end else "left"
+        times = pd.DatetimeIndex(dates.parse(texts, "start or end", options))
+        # An end with no clock time stands for its whole day, month or year.
+        units = (
+            "s"
+            if ":" in t
+            else "Y"
+            if t.isdigit() and len(t) == 4
+            else "M"
+            if dates.is_month(t)
+            else "D"
+            for t in texts[len(ends) :]
+        )
+        lasts = [
+            (time.astype(f"M8[{unit}]") + 1).astype("M8[s]") - 1
+            for time, unit in zip(times.to_numpy()[len(ends) :], units, strict=True)
+        ]
+        spans = np.array([times[: len(ends)].to_numpy("M8[s]"), lasts], "M8[s]")
+        found = np.array(
+            [np.searchsorted(moments, spans[0]), np.searchsorted(moments, spans[1], "right")]
         )
     else:
         known = {_bare(str(moment)): at for at, moment in enumerate(moments.tolist())}
-        for row, text in texts[~blank].items():
-            if _bare(text) not in known:
-                raise ValueError(
-                    f"row {row:,}: {text!r} is no time in the counts, as {moments[0]} is."
-                )
-        found = np.array([known.get(_bare(text), 0) for text in texts], int) + is_end
-    found = np.where(blank, len(places) * is_end, found)
-    return np.append(places, timeline.steps)[found]
+        if strange := [text for text in texts if text and _bare(text) not in known]:
+            raise ValueError(f"{strange[0]!r} is no time in the counts, as {moments[0]} is.")
+        spans = np.array([known.get(_bare(text), 0) for text in texts], int).reshape(2, -1)
+        found = spans + np.array([[0], [1]])
+    if (backward := (spans[1] < spans[0]) & ~blank.any(axis=0)).any():
+        raise ValueError(f"row {ends.index[backward.argmax()]:,} ends before it starts.")
+    return np.append(places, timeline.steps)[np.where(blank, [[0], [len(places)]], found)].T
 
 
 def _bare(text: str) -> str:

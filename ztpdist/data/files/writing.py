@@ -38,6 +38,8 @@ def write_text(path: Path, text: str) -> None:
 def spreadsheet_text(table: Any) -> str:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
 
+    import pandas as pd
+
     def inert(value: Any) -> Any:
         is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{value}" if is_formula and not _NUMBER.fullmatch(value) else value
@@ -45,7 +47,7 @@ def spreadsheet_text(table: Any) -> str:
     safe = table.rename(columns=inert)
     for at, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufM":
-            safe.isetitem(at, table.iloc[:, at].map(inert))
+            safe.isetitem(at, pd.Series([*map(inert, table.iloc[:, at])], table.index, object))
     return safe.to_csv(index=False, lineterminator="\n")
 
 

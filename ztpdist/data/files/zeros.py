@@ -63,7 +63,9 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
         counts = with_row_exposure(counts, table.coords, table.exposure, not table.at_counts, notes)
     if tied:
         counts = _only_possible(counts, tied, table.labels.modes, notes)
-    return counts.but(notes=tuple(notes), rows_left_out=table.left_out)
+    return counts.but(
+        notes=tuple(notes), rows_left_out=table.left_out, from_events=not table.at_counts
+    )
 
 
 def ties(counts: Counts) -> list[Tie]:

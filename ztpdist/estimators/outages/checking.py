@@ -17,8 +17,8 @@ from ztpdist.engine.placement import Threads
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
 from ztpdist.estimators.outages.recipe import lost_chances
-from ztpdist.estimators.results.ledger import TimedLedger
 from ztpdist.estimators.results.timed import TimedFit
+from ztpdist.estimators.results.timed_ledger import TimedLedger
 
 _CYCLES, _FEWEST_STEPS = 7, 56  # Of the fit, that go before the newer counts.
 
@@ -30,11 +30,10 @@ def check(
     stated = [states.pop(name, None) for name in ("exposure", "trusted", "structural")]
     if states:
         raise ValueError(f"check has no option {next(iter(states))!r}.")
-    is_log = isinstance(later, Counts) and later.rest_is_zero and bool((later.values > 0).all())
     counts = with_states(loaded(as_counts(later, mask)), *stated)
     if (counts.exposure is None) != (fit.data.exposure is None):
         raise ValueError("The newer counts need an exposure if, and only if, the fit had one.")
-    new = _Newer(fit, counts, is_log)
+    new = _Newer(fit, counts)
     timeline = Timeline(new.joint_labels, fit.timeline.modes)
     record, threads = Record.of(new.joined(), timeline), Threads()
     if known is not None:
@@ -47,26 +46,18 @@ def check(
     filler = Filler(record, rank=0, prior=None, seed=0, placement=Threads(1))
     weights = record.usable.astype(float)
     if fit.lone_share:
-        weights *= (
-            1
-            - lost_chances(
-                record,
-                fit,
-                np.exp(filler.predictions(weights - 0.9 * weights * record.suspect)[-1]()),
-            )[0]
-        )
-    rates = (
-        np.exp(np.mean(threads.run(filler.predictions(weights)), axis=0, dtype=float))
-        * ~record.closed
-    )
+        rough = np.exp(filler.predictions(weights * (1 - 0.9 * record.suspect))[-1]())
+        weights *= 1 - lost_chances(record, fit, rough)[0]
+    rates = np.exp(np.mean(threads.run(filler.predictions(weights)), axis=0, dtype=float))
+    rates *= ~record.closed
     lost = lost_chances(record, fit, rates)[0]
-    own = Timeline(new.labels, timeline.modes)
+    own, inside = new.timeline, ~new.outside
     return TimedLedger(
         labels=new.labels,
         labelled=fit.labels is not None,
         counts=new.values,
-        expected=timeline.unfold(rates)[new.region] * new.exposure,
-        lost=timeline.unfold(lost)[new.region],
+        expected=timeline.unfold(rates)[new.region] * new.exposure * inside,
+        lost=timeline.unfold(lost)[new.region] * inside,
         timeline=own,
         events=new.events(record.events, timeline, own),
         errors=fit.errors,
@@ -78,7 +69,7 @@ def check(
 class _Newer:
     """Newer counts in the fit's order of modes, and where they lie after the last of its own."""
 
-    def __init__(self, fit: TimedFit, counts: Counts, is_log: bool) -> None:
+    def __init__(self, fit: TimedFit, counts: Counts) -> None:
         self._fit, old, time = fit, fit.timeline.labels, fit.timeline.modes
         given = _labels(fit, counts)
         axes = [given.position(mode) for mode in old.modes]
@@ -94,7 +85,7 @@ class _Newer:
                     f"The fit does not know all the newer labels. {error} Leave the new ones out, "
                     "or fit the old and the new counts together."
                 ) from None
-            if is_log:  # A series that is not in a log had no event.
+            if counts.from_events:  # A series that is not in a log had no event.
                 grow = [
                     (0, (len(old.values[mode]) - len(at)) * (n == mode)) for n in range(len(axes))
                 ]
@@ -103,6 +94,14 @@ class _Newer:
             values[mode] = old.values[mode][at]
         self.labels = Labels(old.modes, tuple(values))
         self.values, self.exposure, *self._marks = arrays
+        self.timeline = own = Timeline(self.labels, time)
+        matrix = own.fold(self.values)
+        self.outside = own.unfold(np.broadcast_to(own.outside(matrix), matrix.shape))
+        if (steps := {_step(own), _step(fit.timeline)} - {None}) and max(steps) > 1.5 * min(steps):
+            raise ValueError(
+                f"The fit has a count every {_step(fit.timeline):g} hours, and the newer counts "
+                f"every {_step(own):g}."
+            )
 
         joint = list(old.values)
         for mode in time:
@@ -112,6 +111,8 @@ class _Newer:
         )
         each = math.prod(len(joint[mode]) for mode in time[1:])
         wanted = math.ceil(max(_CYCLES * max(season, fit.timeline.cycle), _FEWEST_STEPS) / each)
+        if fit.timeline.year and fit.structural is not None:  # Yearly closures need their years.
+            wanted = len(joint[time[0]])
         newer = np.flatnonzero(np.isin(joint[time[0]], values[time[0]]))
         first = max(newer[0] - wanted, 0)
         joint[time[0]] = joint[time[0]][first : max(newer[-1] + 1, first + wanted + len(newer))]
@@ -142,7 +143,7 @@ class _Newer:
             (self.values, self.exposure, *self._marks),
             strict=True,
         ):
-            whole[self.region] = part
+            whole[self.region] = np.where(self.outside, whole[self.region], part)
         exposed = None if fit.data.exposure is None else exposure
         return with_states(
             from_dense(values, ~np.isnan(values)),
@@ -166,6 +167,14 @@ class _Newer:
             place[self.region[mode].ravel()], place[-1] = range(self.region[mode].size), -1
             moved[:, column] = place[events[:, column]]
         return moved[keep & (moved[:, :-2] > -2).all(axis=1)]
+
+
+def _step(timeline: Timeline) -> Any:
+    """The usual one, in hours, if it is known."""
+    times: Any = (
+        [] if timeline.stamps is None else np.unique(timeline.stamps[~np.isnat(timeline.stamps)])
+    )
+    return np.quantile(np.diff(times) / np.timedelta64(1, "h"), 0.25) if len(times) > 2 else None
 
 
 def _labels(fit: TimedFit, counts: Counts) -> Labels:

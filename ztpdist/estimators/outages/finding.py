@@ -12,7 +12,7 @@ from ztpdist.data.counts import Counts
 from ztpdist.data.time import Timeline, paint
 from ztpdist.engine.placement import Placement
 from ztpdist.estimators.outages.scan import Unit, scan
-from ztpdist.estimators.outages.seasons import Season, closures
+from ztpdist.estimators.outages.seasons import Season, recurring, repeated_zeros
 
 _LEAST_WINDOW = 3
 _SURE = 4  # In log odds.
@@ -52,7 +52,7 @@ class Record:
             np.nan_to_num(values),
             np.where(exposure > 0, exposure, 1),
             ~np.isnan(values),
-            structural,
+            structural | timeline.outside(values),
             ~trusted,
             np.zeros(values.shape),
             np.zeros((0, len(timeline.series_modes) + 2), int),
@@ -85,14 +85,16 @@ class Record:
         rows = paint(events, (*self.timeline.series_shape, self.timeline.steps)).reshape(
             self.off.shape
         )
-        told = (rows >= 0) & self.suspect
-        self.off[told], self.closed[told] = were_lost[rows[told]], ~were_lost[rows[told]]
+        lost = np.append(were_lost, False)[rows]
+        self.off[lost & self.suspect] = 1
+        self.closed |= (rows >= 0) & ~lost & (self.counts == 0)
         self.events, self.stated = events[were_lost], int(were_lost.sum())
 
     def find_closures(self) -> None:
-        self.closed |= closures(self.counts, self.usable, self.seasons) & (self.off <= 0.5)
+        self.closed |= repeated_zeros(self.counts, self.usable, self.seasons) & (self.off <= 0.5)
 
-    def find_outages(self, placement: Placement) -> None:
+    def find_outages(self, placement: Placement, closures: bool = True) -> None:
+        """With `closures`, those that come back each year are closures instead."""
         timeline, suspect = self.timeline, self.suspect
         shape = (*timeline.series_shape, timeline.steps)
         window = timeline.cycle if timeline.cycle > 12 else _LEAST_WINDOW
@@ -101,12 +103,20 @@ class Record:
             self.counts, exposure, self.at_risk, shape[:-1], self.seasons, window, placement
         )
         for unit, off in units:
-            self.off = 1 - (1 - self.off) * (
-                1 - np.broadcast_to(off, shape).reshape(suspect.shape) * suspect
-            )
             members = tuple(n for n, size in enumerate(off.shape[:-1]) if size == 1)
             zeros, counted = (a.reshape(shape).any(members) for a in (suspect, self.counts > 0))
-            events.append(_events(unit, off, zeros, counted))
+            found, cells = (
+                _events(unit, off, zeros, counted),
+                np.broadcast_to(off, shape).reshape(suspect.shape),
+            )
+            if closures and timeline.year:
+                seen: Any = self.known.reshape(shape).any(members)
+                yearly = recurring(found[:, [*unit, -2, -1]], counted, seen, timeline.year)
+                shut = (paint(found[yearly], shape) >= 0).reshape(suspect.shape) & suspect
+                self.closed |= shut & (self.off <= 0.5)
+                found, cells = found[~yearly], cells * ~shut
+            self.off = 1 - (1 - self.off) * (1 - cells * suspect)
+            events.append(found)
         self.events = np.concatenate([*events, self.events])
 
     def dismiss(self, log_chances: np.ndarray) -> bool:
@@ -156,5 +166,5 @@ def _events(unit: Unit, off: np.ndarray, zeros: Any, counted: Any) -> np.ndarray
         likely[np.flatnonzero(np.diff(stretch, **{end: -1}))] for end in ("prepend", "append")
     )
     where = unravel(firsts // steps, (1, *off.shape[:-1]))[1:]
-    where[[mode for mode, size in enumerate(off.shape[:-1]) if mode not in unit]] = -1
+    where[[mode for mode, size in enumerate(off.shape[:-1]) if size == 1 and mode not in unit]] = -1
     return np.vstack([where, firsts % steps, lasts % steps + 1]).T

@@ -27,6 +27,7 @@ from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
 from ztpdist.estimators.outages.replay import replay
 from ztpdist.estimators.results.fit import Fit
+from ztpdist.estimators.results.ledger import shared_variance
 from ztpdist.estimators.results.timed import TimedFit
 from ztpdist.model.cp import CPModel
 from ztpdist.model.priors.gamma import Gamma
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 _BYTES_PER_CELL = 260
 _BASE_TOLERANCE = 1e-6  # The levels take up what a longer fit would gain.
 _REFIT = Stopping(_BASE_TOLERANCE, max_iterations=60, exact_value=False)
-_TELLING_SHARE = 0.01
+_TELLING_SHARE, _NEGLIGIBLE = 0.01, 1e-3
 _EXPLAINED = 0.1  # Variance beyond Poisson's, as a share of it.
 _CELLS_THAT_A_SHARE_IS_WORTH = 20
 
@@ -55,8 +56,8 @@ def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run
         tick("looking for outages")
         if estimator.infer_structural:
             record.find_closures()
-        if estimator.false_share is None:
-            record.find_outages(placement)
+        if estimator.false_share != 0:
+            record.find_outages(placement, estimator.infer_structural)
         if estimator.ftol == Stopping.ftol:
             estimator = replace(estimator, ftol=_BASE_TOLERANCE, restarts=estimator.restarts or 1)
         base, _ = Recipe(estimator, run, tick, spans=[timeline.modes]).fit(record.as_counts(counts))
@@ -133,7 +134,7 @@ class _Filling:
             events=record.events,
             errors=errors,
             uneven=uneven,
-            drift=base.shared_variance(),
+            drift=shared_variance(base),
         )
 
     def _rates(self, fit: Fit) -> np.ndarray:
@@ -173,4 +174,5 @@ def lost_chances(record: Record, fit: Fit, rates: np.ndarray) -> tuple[np.ndarra
                     break
             prior = _CELLS_THAT_A_SHARE_IS_WORTH
             shares = ((lone * exposed).sum(1) + prior * share) / (exposed.sum(1) + prior)
-    return (1 - (1 - record.off) * (1 - lone)) * suspect, uneven
+    lost = 1 - (1 - record.off) * (1 - lone)
+    return lost * (suspect & (lost > _NEGLIGIBLE)), uneven

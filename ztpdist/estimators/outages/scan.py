@@ -22,6 +22,7 @@ Unit = tuple[int, ...]
 """The series modes whose labels its members share."""
 
 _ROUNDS = 7
+_SURE, _RARE = 0.99, 0.01
 _HIGHEST_CHANCES = np.array([0.5, 0.1, *[0.5 / chain.CLASSES] * chain.CLASSES])
 _CELLS_IN_A_TASK = 50_000
 _LOG_LEVELS = np.sinh(np.linspace(-2.7, 1.4, chain.LEVELS)) * 1.9
@@ -108,7 +109,9 @@ class _Chains:
             shares = _shares(lost, (1 - off) * self._told)
             spread = _spread(found[chain.EXCESS], found[chain.WEIGHT], small, dispersion)
         everywhere = np.zeros((self._active.size, steps), np.float32)
-        off = 1 - on if shared else off
+        # Lone losses of one series are left to the low-rank fit, unless they are rare and sure.
+        sure = (lost > _SURE) & (shares.mean() < _RARE)
+        off = np.where(shared | sure, 1 - on, off)
         everywhere[self._active] = off * no_lapse(
             counts, self._exposure * self._told > 0, off, window
         )

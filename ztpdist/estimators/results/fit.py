@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ztpdist.checks import require_memory, tails
+from ztpdist.checks import tails
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.labels import Labels
@@ -124,10 +124,10 @@ class Fit(Estimate):
     def slice_totals(self) -> list[np.ndarray]:
         """For each mode, `total` slice by slice."""
         if not isinstance(self.source, ChunkedCounts) or self.source.all_known:
-            return _slice_totals(self.model, self.counts and self.counts.without(self.structural))
+            return self.model.slice_totals(self.counts and self.counts.without(self.structural))
         totals = [np.zeros(size) for size in self.shape]
         for region, chunk in self.source.chunks():
-            parts = _slice_totals(self.model.part(region), chunk)
+            parts = self.model.part(region).slice_totals(chunk)
             for total, span, part in zip(totals, region, parts, strict=True):
                 total[span] += part
         return totals
@@ -188,31 +188,7 @@ class Fit(Estimate):
 
     @cached_property
     def ledger(self) -> Ledger:
-        require_memory(100 * self.data.size, f"Totals over a tensor of shape {self.shape}")
-        cells, expected = self.data.with_rest_listed(), self._dense_expected()
-        return PlainLedger(
-            labels=self.labels or Labels.default(self.shape),
-            labelled=self.labels is not None,
-            counts=self.data.to_numpy(),
-            expected=expected,
-            lost=np.nan_to_num(cells.but(values=self.chance_lost(cells)).to_numpy()),
-            variances=expected * (1 + self.overdispersion(expected)),
-            parameters=self.rank,
-            drift=self.shared_variance(),
-        )
-
-    def shared_variance(self) -> float:
-        """The relative variance of all that lone false zeros hide, from doubt about their share."""
-        share = self.false_share
-        if share < 1e-5:
-            return 0.0
-        cells = self.data.with_rest_listed()
-        expected, lost = self.expected(cells), self.chance_lost(cells)
-        # Scores for the log odds of the share, and for the log of a factor on all the rates.
-        by_scale = (cells.values - expected) / (1 + self.overdispersion(expected)) * (1 - lost)
-        scores = np.array([lost - share, by_scale])[:, expected > 0]
-        gain = np.array([1 - share, 1])
-        return float(min(gain @ np.linalg.solve(scores @ scores.T + 1e-6 * np.eye(2), gain), 3))
+        return PlainLedger.of(self, self._dense_expected)
 
     def overdispersion(self, expected: np.ndarray) -> np.ndarray:
         """The variance of a true count with this mean, over the mean, less 1."""
@@ -356,18 +332,3 @@ class Fit(Estimate):
             f"<Fit {self.method}, shape {self.shape}, rank {self.rank}{details}, "
             f"{self.status} after {self.iterations} iterations>"
         )
-
-
-def _slice_totals(model: CPModel, cells: Counts | None) -> list[np.ndarray]:
-    weights, factors = model.normalized()
-    whole = [factor @ weights for factor in factors]
-    if cells is None:
-        return whole
-    if cells.rest_is_zero:  # Only the cells that differ from an ordinary zero need a visit.
-        cells = cells.take(np.isnan(cells.values) | (cells.exposure is not None))
-    known = np.where(np.isnan(cells.values), 0, cells.expected(model))
-    change = known - cells.rest_is_zero * model.at(cells.coords)
-    return [
-        cells.rest_is_zero * total + np.bincount(index, change, len(total))
-        for total, index in zip(whole, cells.coords, strict=True)
-    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from ztpdist.checks import tails
-from ztpdist.data.cells import runs_of
+from ztpdist.checks import require_memory, tails
 from ztpdist.data.groups import Grouping
 from ztpdist.data.labels import Labels
-from ztpdist.data.time import Timeline, paint
-from ztpdist.estimators.results.errors import GapErrors, Pieces, interval
+from ztpdist.data.time import Timeline
+from ztpdist.estimators.results.errors import interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
-OUTAGE_COLUMNS = ("start", "end", "cells", "probability", "lost", "low", "high", "open")
+    from ztpdist.estimators.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,6 +96,10 @@ class Ledger(ABC):
                 "includes a series with no known count",
                 (observed > 0) & self._unfounded & (self.missing > 0.5),
             ),
+            (
+                "includes a series that never has a count",
+                self._unfounded & (self.counts == 0) & (self.missing <= 0.5),
+            ),
             ("leaves out cells of unknown exposure", np.isnan(self.expected)),
         ]
 
@@ -148,6 +151,21 @@ class PlainLedger(Ledger):
     parameters: int
     drift: float
 
+    @classmethod
+    def of(cls, fit: Fit, dense_expected: Callable[[], np.ndarray]) -> PlainLedger:
+        require_memory(100 * fit.data.size, f"Totals over a tensor of shape {fit.shape}")
+        expected = dense_expected()
+        return cls(
+            labels=fit.labels or Labels.default(fit.shape),
+            labelled=fit.labels is not None,
+            counts=fit.data.to_numpy(),
+            expected=expected,
+            lost=np.nan_to_num(np.asarray(fit.false_zero_probability())),
+            variances=expected * (1 + fit.overdispersion(expected)),
+            parameters=fit.rank,
+            drift=shared_variance(fit),
+        )
+
     def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:
         def sums(values: np.ndarray) -> np.ndarray:
             return np.bincount(groups.ravel(), np.nan_to_num(values).ravel(), count)
@@ -168,107 +186,15 @@ class PlainLedger(Ledger):
         return variance, ndtri(tails(level)[1])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TimedLedger(Ledger):
-    """For counts along time.
-
-    Attributes:
-        events: A row for each outage, as for `paint`.
-        drift: As for `PlainLedger`, for the zeros outside the outages.
-        continues: Whether these counts follow others, which gave each series its level.
-    """
-
-    timeline: Timeline
-    events: np.ndarray
-    errors: GapErrors
-    drift: float
-    continues: bool = False
-
-    @cached_property
-    def owners(self) -> np.ndarray:
-        """The outage that each cell was lost in, or -1."""
-        timeline = self.timeline
-        owners = paint(self.events, (*timeline.series_shape, timeline.steps))
-        return np.where(self.lost > 0.5, timeline.unfold(owners.reshape(-1, timeline.steps)), -1)
-
-    def outages(self, level: float = 0.9) -> pd.DataFrame:
-        import pandas as pd
-
-        timeline, owners, count = self.timeline, self.owners, len(self.events)
-        own, columns = owners >= 0, {}
-        cells, chances, lost = (
-            np.bincount(owners[own], a, count) for a in (None, self.lost[own], self.added[own])
-        )
-        for mode, at in zip(timeline.series_modes, self.events.T, strict=False):
-            name, values = self.labels.modes[mode], self.labels.values[mode]
-            labels = pd.Series(values[at], dtype=object if (at < 0).any() else None)
-            columns[f"{name}_label" if name in OUTAGE_COLUMNS else name] = labels.where(
-                at >= 0, None
-            )
-        start, stop = self.events[:, -2:].T
-        touches = np.bincount(owners[own], timeline.unfold(self._open)[own], count)
-        results = (
-            *(timeline.moment_at(start), timeline.moment_at(stop - 1)),
-            *(cells, chances / cells.clip(1), lost, *self._interval(owners, lost, level)),
-            touches > 0.5 * cells,
-        )
-        table = pd.DataFrame(columns | dict(zip(OUTAGE_COLUMNS, results, strict=True)))
-        return table.iloc[self.largest_first].reset_index(drop=True)
-
-    @cached_property
-    def largest_first(self) -> np.ndarray:
-        """The events that have a cell of their own, in the order of `outages`."""
-        own = self.owners >= 0
-        lost = np.bincount(self.owners[own], self.added[own], len(self.events))
-        return np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]
-
-    @cached_property
-    def _unfounded(self) -> np.ndarray:
-        return np.zeros(self.counts.shape, bool) if self.continues else super()._unfounded
-
-    @cached_property
-    def _folded(self) -> tuple[np.ndarray, ...]:
-        """As matrices: what is added, its deviation from doubt that it was lost, and lone zeros."""
-        added, chance = (self.timeline.fold(a, 0) for a in (self.added, self.missing))
-        lone = self.timeline.fold((self.owners < 0) & (self.lost > 0), False)
-        return added, np.sqrt((1 - chance) / chance.clip(1e-300)) * added, lone
-
-    @cached_property
-    def _gaps(self) -> np.ndarray:
-        """As a matrix. A gap goes on through the cells in it that could have no count."""
-        gaps, idle = (
-            self.timeline.fold(self.missing > 0.5, False),
-            self.timeline.fold(~(self.expected > 0), True),
-        )
-        return gaps | idle
-
-    @cached_property
-    def _open(self) -> np.ndarray:
-        """As a matrix: True in the gaps with no count before them, or none after."""
-        counted = self.timeline.fold(self.counts > 0, False)
-        inside = np.logical_or.accumulate(counted, axis=1) | self.continues
-        inside &= np.logical_or.accumulate(counted[:, ::-1], axis=1)[:, ::-1]
-        _, start, stop = runs_of(self._gaps)
-        edge = np.zeros(counted.shape, bool)
-        edge[self._gaps] = np.repeat((start == 0) | (stop == counted.shape[1]), stop - start)
-        return edge & ~inside & (counted.any(axis=1, keepdims=True) | self.continues)
-
-    def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
-        edge = self.timeline.unfold(self._open) & (self.added > 0)
-        return [*super()._doubts(observed), ("includes an open run", edge)]
-
-    def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:
-        group, (added, doubt, lone) = self.timeline.fold(groups, -1), self._folded
-        used = (added > 0) & (group >= 0)
-        cells = np.flatnonzero(used & self._gaps)
-        pieces, piece = Pieces.of(self._gaps, cells, group.flat[cells], added.flat[cells])
-        owner = np.zeros(len(pieces.cells), int)
-        owner[piece] = group.flat[cells]
-        variance, parts = self.errors.of_sums(pieces, owner, count)
-        variance += np.bincount(
-            owner, np.bincount(piece, doubt.flat[cells], len(owner)) ** 2, count
-        )
-        rest, lone = used & ~self._gaps, used & lone
-        variance += np.bincount(group[rest], doubt[rest] ** 2 + added[rest], count)
-        variance += self.drift * np.bincount(group[lone], added[lone], count) ** 2
-        return variance, self.errors.multipliers(parts, level)
+def shared_variance(fit: Fit) -> float:
+    """The relative variance of all that lone false zeros hide, from doubt about their share."""
+    share = fit.false_share
+    if share < 1e-5:
+        return 0.0
+    cells = fit.data.with_rest_listed()
+    expected, lost = fit.expected(cells), fit.chance_lost(cells)
+    # Scores for the log odds of the share, and for the log of a factor on all the rates.
+    by_scale = (cells.values - expected) / (1 + fit.overdispersion(expected)) * (1 - lost)
+    scores = np.array([lost - share, by_scale])[:, expected > 0]
+    gain = np.array([1 - share, 1])
+    return float(min(gain @ np.linalg.solve(scores @ scores.T + 1e-6 * np.eye(2), gain), 3))

@@ -12,7 +12,7 @@ from ztpdist.data.counts import Counts
 from ztpdist.data.time import Timeline
 from ztpdist.estimators.results.errors import GapErrors
 from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.ledger import TimedLedger
+from ztpdist.estimators.results.timed_ledger import TimedLedger
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
 
 
