@@ -29,7 +29,7 @@ _LONGEST_CYCLE_OF_LEVELS = 12  # A level drifts from month to month, but repeats
 
 class Filler:
     """The predictions are a running median on the plain regression, a smooth level on each series'
-    seasons, and a smooth level on the median of several low-rank fits.
+    seasons, and a smooth level on the trimmed mean of several low-rank fits.
 
     `rank` is that of those fits, or 0 to do without them.
     """
@@ -86,7 +86,7 @@ class Filler:
             for column in model.factors[time].T:  # Through a blackout, from its two ends.
                 column[:] = np.interp(np.arange(len(column)), seen, column[seen])
             members.append(model.dense().astype(np.float32).reshape(counts.shape))
-        return self._times(self._smooth_level, _median(members), weights)
+        return self._times(self._smooth_level, _trimmed_mean(members), weights)
 
     @property
     def _steps(self) -> int:
@@ -112,8 +112,8 @@ class Filler:
         return rates
 
 
-def _median(arrays: list[np.ndarray]) -> np.ndarray:
-    """By exchanges, which for a few large arrays is several times as fast as NumPy's."""
-    for a, b in itertools.combinations(range(len(arrays)), 2):
+def _trimmed_mean(arrays: list[np.ndarray]) -> np.ndarray:
+    """Without each cell's least and greatest, where one fit may have gone astray."""
+    for a, b in itertools.combinations(range(len(arrays)), 2):  # Far faster than sorting a stack.
         arrays[a], arrays[b] = np.minimum(arrays[a], arrays[b]), np.maximum(arrays[a], arrays[b])
-    return arrays[len(arrays) // 2]
+    return np.mean(arrays[1:-1], axis=0)

@@ -96,7 +96,7 @@ class _Filling:
         weights = record.usable * (1 - lost_chances(record, base, rates)[0])
 
         extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
-        strength = base.prior * (1 + extra) + 5 * extra  # For Poisson, on counts that vary more.
+        strength = base.prior * (1 + extra) + 15 * extra  # For Poisson, on counts that vary more.
         inner = Threads(1) if self.run.client is None else self.placement
         filler = Filler(
             record, base.rank, Gamma(max(strength, 0.1)), int(rng.integers(2**63)), inner
