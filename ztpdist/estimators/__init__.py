@@ -96,7 +96,7 @@ class Estimator(ABC):
         return False
 
     def cost(self, size: Size) -> Cost:
-        return Cost(1e-3 + 4e-8 * size.cells, 40 * size.cells, size.cells)
+        return Cost(1e-3 + 2e-8 * size.cells, 40 * size.cells, size.cells)
 
 
 METHODS: Registry[Estimator] = Registry("method", __name__)

@@ -156,12 +156,12 @@ class LowRank(Estimator):
         held = size.positive if skips_zeros and not self.needs_mask else size.known
         rank = self.rank or 5
         variables = rank * sum(size.shape)
-        visited = min(3.2 * held, 1.4 * size.cells) * (1 if self.likelihoods == (POISSON,) else 1.5)
-        evaluation = 1e-4 + 1.5e-7 * variables + 1e-9 * visited * max(1, rank / 8)
-        evaluations = 12 if rank == 1 else min(30 + 10 * math.sqrt(variables), 400)
-        fits = (15 if self.searches else 1) * (self.restarts or 1)
+        visited = min(6 * held, size.cells) * (1 if self.likelihoods == (POISSON,) else 1.5)
+        evaluation = 1e-4 + 3e-8 * variables + 3.5e-10 * visited * max(1, rank / 8)
+        evaluations = 12 if rank == 1 else 300 if size.positive < 10 * variables else 130
+        fits = (6 if self.searches else 1) * (self.restarts or 1)
         return Cost(
-            1e-3 + 4e-8 * size.cells + fits * evaluations * evaluation,
+            1e-3 + 2e-8 * size.cells + fits * evaluations * evaluation,
             (40 if self.spreads else 150) * held + 500 * (self.rank or 10) * sum(size.shape),
             held,
         )
