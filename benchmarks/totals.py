@@ -14,16 +14,15 @@ def coverage(name, cases, groupings):
     hits = {by: [] for by in groupings}
     for counts, lost in cases:
         lost = lost & counts.notnull().values
-        fit = ztpdist.fit(counts.where(~lost, 0))
+        # What is unknown in the real data has no true count, so it is kept out of the totals.
+        fit = ztpdist.fit(counts.where(~lost, 0), structural=counts.isnull())
         for by in groupings:
             table = fit.totals(by)
-            # What is unknown in the real data has no true total.
-            true, touched, unknown = (
-                sums(cells, by)
-                for cells in (counts.fillna(0), counts.copy(data=lost), counts.isnull())
+            true, touched = (
+                sums(cells, by) for cells in (counts.fillna(0), counts.copy(data=lost))
             )
             inside = (table.low - 0.5 <= true) & (true <= table.high + 0.5)
-            hits[by] += inside[(touched > 0) & (unknown == 0)].tolist()
+            hits[by] += inside[touched > 0].tolist()
     for by, found in hits.items():
         print(f"{name}, by {by}: {np.mean(found):.1%} of {len(found):,}", flush=True)
 

@@ -240,3 +240,9 @@ def test_large_chunked_counts_are_searched_where_they_lie(monkeypatch):
     assert (one.method, one.rank) == (gathered.method, gathered.rank)
     assert problem.relative_error(one) == pytest.approx(problem.relative_error(gathered), rel=0.1)
     assert one.completed().sum() == pytest.approx(problem.true_counts.sum(), rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nearly_total_loss_is_not_taken_for_bursts(seed):
+    problem = ztpdist.simulate(size=60, beta=0.1, alpha=2.5, fraction=0.03, seed=seed)
+    assert ztpdist.fit(problem.counts).false_share == pytest.approx(0.97, abs=0.01)

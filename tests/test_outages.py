@@ -352,3 +352,8 @@ def test_a_known_closure_covers_blank_cells_and_whole_months():
     known = [dict(zip(("site", "start", "end"), row, strict=True), probability=0) for row in rows]
     table = ztpdist.fit(counts, known=known).totals(0)
     assert (table.total == table.observed).all()
+
+
+def test_species_that_come_and_go_are_not_filled_in(shared_data):
+    counts = ztpdist.read_counts(shared_data / "portal_surveys.csv", "plot_id,species_id,year")
+    assert ztpdist.fit(counts).totals().total[0] < 1.02 * counts.total

@@ -38,7 +38,7 @@ _GAIN_PER_ENTRY = 1e-4  # A fit ends when an iteration gains less for each entry
 _DECISIVE = 8  # Standard errors.
 _ENTRIES_PER_POSITIVE, _ALWAYS_AFFORDABLE = 3, 100_000  # Entries of the factors.
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
-_NEGLIGIBLE_SHARE = 1e-4
+_NEGLIGIBLE_SHARE, _HEAVY_LOSS = 1e-4, 0.3
 
 
 class Candidate(NamedTuple):
@@ -107,7 +107,11 @@ class Search:
         first = Candidate(
             most_general(self._likelihoods), 1, _FIRST_STRENGTH if strength is None else strength
         )
-        best = latest = tune(self._try(first, None))
+        # Bursts can pass for losses. From the other side, a fit seldom finds its way across.
+        plain, pilot = replace(first.likelihood, family=POISSON.family), None
+        if plain != first.likelihood and plain.parameters and plain in self._likelihoods:
+            pilot = self._try(first._replace(likelihood=plain), None)
+        best = latest = tune(self._try(first, pilot))
         failures, position, stride = 0, 0, 1
         while position < len(ranks) - 1 and failures < _PATIENCE:
             position = min(position + stride, len(ranks) - 1)
@@ -132,7 +136,7 @@ class Search:
             fewer = best.candidate._replace(rank=min(self._living(best), most))
             if fewer == best.candidate:
                 break
-            if best.beats(merged := self._try(fewer, best, again=True), 0.5):
+            if best.beats(merged := self._try(fewer, best, again=True), 1):
                 break
             best = merged
 
@@ -245,11 +249,18 @@ class Search:
         objective, likelihood = self._training[fold], candidate.likelihood
         rng = np.random.default_rng(seed)
         if neighbour is None:
+            # With the parameters found so far, which a fresh start would be slow to find again.
             stack, earlier = margin_start(objective.survey, candidate.rank, rng), Earlier()
+            if self.trials:
+                best = min(self.trials.values(), key=lambda trial: trial.score)
+                earlier = Earlier.of(best.candidate.likelihood, best.solutions[fold].parameters)
+                stack /= (1 - earlier.share_lost) ** (1 / len(objective.survey.shape))
         else:
             solution = neighbour.solutions[fold]
             stack = resized_start(solution.stack, objective.survey.shape, candidate.rank, rng)
             earlier = Earlier.of(neighbour.candidate.likelihood, solution.parameters)
+        if earlier.share_lost > _HEAVY_LOSS:  # Such fits are slow to settle.
+            iterations *= 2
         stack, parameters = start_parameters(
             stack, objective.survey, likelihood, earlier, self._given
         )

@@ -14,7 +14,7 @@ from ztpdist.engine.placement import Placement
 from ztpdist.estimators.outages.scan import Unit, scan
 from ztpdist.estimators.outages.seasons import Season, recurring, repeated_zeros
 
-_LEAST_WINDOW = 3
+_WINDOW = 3  # The steps beside a run that show its level, in a long record with no daily cycle.
 _SURE = 4  # In log odds.
 
 
@@ -97,7 +97,7 @@ class Record:
         """With `closures`, those that come back each year are closures instead."""
         timeline, suspect = self.timeline, self.suspect
         shape = (*timeline.series_shape, timeline.steps)
-        window = timeline.cycle if timeline.cycle > 12 else _LEAST_WINDOW
+        window = timeline.cycle if timeline.cycle > 12 else min(1 + timeline.steps // 100, _WINDOW)
         exposure, events = self.exposure * self.usable, []
         units = scan(
             self.counts, exposure, self.at_risk, shape[:-1], self.seasons, window, placement

@@ -18,8 +18,7 @@ _ODDS = np.concatenate(
     ]
 )
 """The hypotheses: for each count beside a run, the odds that the run is a lapse."""
-_NO_LAPSES = 0.85
-_PRIOR = np.append(_NO_LAPSES, np.full(len(_ODDS) - 1, (1 - _NO_LAPSES) / (len(_ODDS) - 1)))
+_UNSTEADY = 1.0  # The spread of a series' log counts at which lapses are as likely as not.
 _LENGTHS = (1, 10)  # In windows. Short, middling and long runs are judged apart.
 
 
@@ -47,13 +46,22 @@ def no_lapse(counts: np.ndarray, known: np.ndarray, off: np.ndarray, window: int
     weights = np.maximum.reduceat(off[zero], np.cumsum(lengths) - lengths)
     found, kinds = beside(rows, starts, stops), np.searchsorted(_LENGTHS, lengths / window)
     row, step = (index[:: 1 + counts.size // 100_000] for index in np.nonzero(~zero))
-    usual = (1 + _ODDS) @ np.bincount(beside(row, step + 1, step), minlength=len(_COUNTS))
-    by_run = np.ones(len(rows))
+    usual = (1 + _ODDS) @ np.bincount(
+        usual_bins := beside(row, step + 1, step), minlength=len(_COUNTS)
+    )
+    by_run, odds = np.ones(len(rows)), 0.15 + (_spread(row, usual_bins) / _UNSTEADY) ** 4
+    prior = np.log(np.append(1, np.full(len(_ODDS) - 1, odds / (len(_ODDS) - 1))))
     for kind in np.unique(kinds):
         these = kinds == kind
         runs = np.bincount(found[these], weights[these], len(_COUNTS))
-        scores = np.log(_PRIOR) + np.log1p(_ODDS) @ runs - runs.sum() * np.log(usual)
+        scores = prior + np.log1p(_ODDS) @ runs - runs.sum() * np.log(usual)
         belief = np.exp(scores - scores.max())
         by_run[these] = (belief / belief.sum() @ (1 / (1 + _ODDS)))[found[these]]
     chances[zero] = np.repeat(by_run, lengths)
     return chances
+
+
+def _spread(rows: np.ndarray, bins: np.ndarray) -> float:
+    """How widely the logarithm of a series' counts ranges about its own mean."""
+    logs = np.log(_COUNTS[bins])
+    return float(np.std(logs - (np.bincount(rows, logs) / np.bincount(rows).clip(1))[rows]))

@@ -113,6 +113,13 @@ class GapErrors:
         ]
         return own + self.correlations @ together, own**2 / (fourth + 1e-300)
 
+    def of_cells(self, expected: np.ndarray, level: float) -> np.ndarray:
+        """An interval for single counts."""
+        variance = expected * (
+            self.variances[3] + (self.variances[0] + self.variances[2]) * expected
+        )
+        return interval(expected, variance, float(self.multipliers(np.ones(1), level)[0])).round()
+
     def multipliers(self, parts: np.ndarray, level: float) -> np.ndarray:
         """The half-width of a central interval for a sum of `parts` errors, in their deviations."""
         rng = np.random.default_rng(0)

@@ -89,6 +89,10 @@ class TimedFit(Fit):
     def relative_error(self, truth: CPModel) -> float:
         return relative_error(DenseModel(self.levelled, self.rank), truth)
 
+    def _interval(self, expected: np.ndarray, level: float) -> np.ndarray:
+        """The likelihood's spread is that about the low-rank part, not about the levels."""
+        return self.errors.of_cells(expected, level)
+
     def _dense_rates(self) -> np.ndarray:
         return self.levelled.copy()
 
