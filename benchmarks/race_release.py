@@ -31,7 +31,7 @@ def whole_fits(args):
 def auto_on(load):
     def run(args):
         counts = load(args)
-        ztpdist.fit(counts[:8, :8, :30], threads=1)  # Loads the compiled kernels.
+        ztpdist.fit(counts[:8, :16, :30], threads=1)  # Loads the compiled kernels.
         return common.timed(ztpdist.fit, counts, threads=1)[1], None
 
     return run

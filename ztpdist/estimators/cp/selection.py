@@ -172,7 +172,11 @@ class Search:
         loose = wanted._replace(strength=min(wanted.strength, _EXPLORING_STRENGTH))
         grown = self._try(loose, smaller)
         # New components often die beside settled ones, where a fresh start finds a use for them.
-        return grown if grown.beats(best, 0.5) else self._try(loose, None, again=True)
+        # Those that only overfit have not died.
+        alive = grown.beats(best, 0.5) or (
+            best.beats(grown, 3) and self._living(grown) == loose.rank
+        )
+        return grown if alive else self._try(loose, None, again=True)
 
     def _living(self, trial: Trial) -> int:
         """How many components hold more than a trace of the counts."""
@@ -205,16 +209,15 @@ class Search:
         return simpler if simpler in self._likelihoods else likelihood
 
     def _best_strength(self, best: Trial, climbing: bool = True) -> Trial:
+        if climbing:
+            best = self._try(
+                best.candidate._replace(likelihood=self._cheapest_equivalent(best)), best
+            )
         for direction in (1, -1):
             start = best
             position = STRENGTHS.index(best.candidate.strength) + direction
             while climbing <= position < len(STRENGTHS):  # The weakest is for the last tuning.
-                likelihood = (
-                    self._cheapest_equivalent(best) if climbing else best.candidate.likelihood
-                )
-                trial = self._try(
-                    Candidate(likelihood, best.candidate.rank, STRENGTHS[position]), best
-                )
+                trial = self._try(best.candidate._replace(strength=STRENGTHS[position]), best)
                 if trial.score > best.score + 0.1 * direction:  # A tie goes to the stronger.
                     break
                 best, position = trial, position + direction
