@@ -3,7 +3,8 @@
 import os
 import resource
 import signal
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from functools import partial
 
 import psutil
@@ -13,6 +14,9 @@ from conftest import StudyFolder, listening_hosts, wait_until
 from distributed import LocalCluster
 
 import ztpdist
+from ztpdist.study import progress
+from ztpdist.study.output import Output
+from ztpdist.study.processes import Process
 from ztpdist.study.progress import describe_status
 
 LONG = {
@@ -94,6 +98,20 @@ def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expect
         job.resume()
     assert run.wait(200) == 0, run.text()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
+
+
+def test_a_run_paused_in_the_middle_of_a_save_keeps_no_command_waiting(here, monkeypatch):
+    monkeypatch.setattr(progress, "_STATUS_SECONDS", 0.1)
+    here.write(replicates=1, methods=["ztp"], experiments={"a": {"size": 8, "fraction": 1}})
+    loaded = here.fit()
+    with closing(sqlite3.connect(here.output / "cells.sqlite")) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(OSError, match=r"Another program .*cells\.sqlite"):
+            describe_status(loaded)
+        Output(here.output).set_runner(Process.of())
+        assert describe_status(loaded).startswith("A run is in progress")
+        assert "Another run is using" in here.cli("run", "study.yaml").stderr
+    assert describe_status(loaded).startswith("1 cells: 1 done")
 
 
 def test_a_disk_that_takes_no_more_loses_nothing(study, expected):

@@ -156,6 +156,7 @@ def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:
     if dry_run:
         print(describe_plan(study))
         return
+    Output(study.output).check_free(Process.of())
     check_disk(study)
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder) / "study.yaml"

@@ -15,9 +15,17 @@ from ztpdist.engine.placement import available_cores
 from ztpdist.study import cost
 from ztpdist.study.cells import NUMERICS, Cell, Group, Study
 from ztpdist.study.output import Output
-from ztpdist.study.records import FAILED, PENDING, DamagedRecords, open_records
+from ztpdist.study.records import (
+    FAILED,
+    PATIENCE_SECONDS,
+    PENDING,
+    BusyRecords,
+    DamagedRecords,
+    open_records,
+)
 
 _REASONS_SHOWN = 5
+_STATUS_SECONDS = 10.0
 
 
 @dataclass
@@ -35,9 +43,9 @@ class Progress:
     seconds_spared: float = 0.0
 
     @classmethod
-    def read(cls, study: Study) -> Progress:
+    def read(cls, study: Study, patience: float = PATIENCE_SECONDS) -> Progress:
         progress = cls(study)
-        with open_records(Output(study.output).database) as records:
+        with open_records(Output(study.output).database, patience=patience) as records:
             for group, replicates in study.replicates.items():
                 scores, done = study.scores.get(group, ()), {}
                 for record in records.of(group.key, replicates):
@@ -101,7 +109,13 @@ def describe_failures(failures: Iterable[tuple[Cell, str]], failed: int) -> Iter
 
 
 def describe_status(study: Study) -> str:
-    progress, output = Progress.read(study), Output(study.output)
+    output = Output(study.output)
+    try:
+        progress = Progress.read(study, _STATUS_SECONDS)
+    except BusyRecords:
+        if not output.is_in_use():
+            raise
+        return "A run is in progress, but paused or slow in the middle of a save. Ask again later."
     lines = [progress.tally() + ".", *progress.failures()]
     if progress.pending and (earlier := _cells_of_earlier_releases(study)):
         lines.append(

@@ -25,10 +25,17 @@ _TABLES = {
     "fits": "(key TEXT, replicate INTEGER, fit BLOB, PRIMARY KEY (key, replicate))",
     "versions": "(id TEXT PRIMARY KEY, versions TEXT)",
 }
+# Readers wait while a commit is under way. A write-ahead log would spare them that, but it does not
+# work on the network file systems of clusters.
+PATIENCE_SECONDS = 120.0
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class DamagedRecords(OSError):
+    pass
+
+
+class BusyRecords(OSError):
     pass
 
 
@@ -140,10 +147,13 @@ class Records:
 
 
 @contextmanager
-def open_records(path: Path, write: bool = False) -> Iterator[Records]:
+def open_records(
+    path: Path, write: bool = False, patience: float = PATIENCE_SECONDS
+) -> Iterator[Records]:
     """A store that does not exist yet reads as empty. An older one is upgraded only to write."""
+    target = path if write or path.exists() else ":memory:"
     try:
-        with closing(sqlite3.connect(path if write or path.exists() else ":memory:", 120)) as db:
+        with closing(sqlite3.connect(target, patience)) as db:
             (found,) = db.execute("PRAGMA user_version").fetchone()
             check_format(path, found, FORMAT)
             present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
@@ -154,7 +164,12 @@ def open_records(path: Path, write: bool = False) -> Iterator[Records]:
                 db.executescript(f"BEGIN; {''.join(lacking)} {upgrade} COMMIT;")
             yield Records(db)
     except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            raise BusyRecords(
+                f"Another program is writing or holding {path}. Let it finish, or close it."
+            ) from None
+        if code in _DAMAGE:
             raise DamagedRecords(
                 f"{path} is damaged. `ztpdist run` keeps what can be read of it, and fits the rest."
             ) from None
