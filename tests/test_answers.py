@@ -225,3 +225,28 @@ def test_auckland_as_published(shared_data, tmp_path):
     assert main(["fit", str(path), *READ, "--ignore", "year", "--out", str(tmp_path)]) == 0
     first = pd.read_csv(tmp_path / "outages.csv").iloc[0]
     assert (first.site, first.start, first.open) == ("107 Quay Street", "2019-04-01 00:00:00", True)
+
+
+@pytest.mark.parametrize("options", [{}, {"rank": 2, "method": "poisson"}])
+def test_a_bin_with_a_blank_row_keeps_what_its_other_rows_counted(tmp_path, options):
+    times = pd.date_range("2024-01-01", periods=60 * 24, freq="h")
+    truth = np.random.default_rng(3).poisson([20, 40, 30], (len(times), 3))
+    truth[24 * 30 : 24 * 31, 0] *= 10  # A festival, which no model would predict.
+    table = pd.DataFrame(truth, columns=list("abc"), dtype=float).assign(time=times)
+    table.loc[[24 * 30 + 3, 24 * 55], "a"] = np.nan
+    reading = {"modes": ["time:day"], "wide": "site"}
+    counts = ztpdist.read_counts(table, **reading)
+    ztpdist.save_fit(ztpdist.fit(counts, **options), tmp_path, source=table, reading=reading)
+    fit = ztpdist.load_fit(tmp_path)
+
+    ledgers = [fit]
+    if not options:
+        ledgers.append(fit.check(ztpdist.read_counts(table[24 * 50 :], **reading)))
+    for ledger, rows in zip(ledgers, (table, table[24 * 50 :]), strict=False):
+        totals = ledger.totals("site").set_index("site")
+        assert totals.observed.to_dict() == rows[list("abc")].sum().to_dict()
+        assert totals.total.a - totals.observed.a == pytest.approx(20 * rows.a.isna().sum(), 0.35)
+        assert float(ledger.completed().sum()) == pytest.approx(totals.total.sum())
+    written = pd.read_csv(tmp_path / "completed.csv")
+    assert written.a[table.a.isna()].between(12, 28).all()
+    assert written.a[table.a.notna()].tolist() == table.a.dropna().tolist()

@@ -38,6 +38,8 @@ class Counts:
         notes: What a reader decided, or left out, in reading a file.
         rows_left_out: How many of the file's rows it could not use.
         from_events: Whether the file was a log, in which a label with no event does not appear.
+        partial: What was counted in cells that are unknown because some of their rows are blank.
+            Its exposure is the share of each cell's rows that have a count.
     """
 
     shape: tuple[int, ...]
@@ -51,6 +53,7 @@ class Counts:
     rows_left_out: int = 0
     structural: Counts | None = None
     from_events: bool = False
+    partial: Counts | None = None
 
     def __post_init__(self) -> None:
         shape, coords = check_shape(self.shape), np.asarray(self.coords)
@@ -137,7 +140,7 @@ class Counts:
         coords = part.coords.copy()
         coords[mode] -= start
         shape = (*self.shape[:mode], stop - start, *self.shape[mode + 1 :])
-        return part.but(shape=shape, coords=coords, labels=None, structural=None)
+        return part.but(shape=shape, coords=coords, labels=None, structural=None, partial=None)
 
     def with_rest_listed(self) -> Counts:
         """The same tensor with every known cell listed, and no other."""
@@ -207,6 +210,15 @@ class Counts:
     def to_xarray(self) -> xr.DataArray:
         """The dense tensor with its labels."""
         return (self.labels or Labels.default(self.shape)).attach(self.to_numpy(), "counts")
+
+    def counted_and_blank(self) -> tuple[np.ndarray, np.ndarray]:
+        """Dense tensors of what was counted in each cell, and the share of it that is unknown."""
+        counted = self.to_numpy()
+        blank = np.isnan(counted).astype(np.float32)
+        counted[blank > 0] = 0
+        if (part := self.partial) is not None and part.exposure is not None:
+            counted[*part.coords], blank[*part.coords] = part.values, 1 - part.exposure
+        return counted, blank
 
     def dense_exposure(self) -> np.ndarray | float:
         """NaN where it is not known."""

@@ -209,7 +209,6 @@ class _Descent:
         if self.iterations < _EARLY and pairs == self._pairs:
             box = np.array([np.where(box[0] == 0, _EARLY_FLOOR * here.point, box[0]), box[1]])
         memory, ends = (self._history, self._products, pairs), (here.point, here.gradient, point)
-        memory, ends = (self._history, self._products, pairs), (here.point, here.gradient, point)
         slope = self._step(*curvature.arguments, box, *memory, length, coordinates.reach, *ends)
         return point, slope
 

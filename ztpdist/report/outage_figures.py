@@ -34,13 +34,10 @@ def overview(ledger: TimedLedger) -> Figure:
         matrix = timeline.fold(tensor, 0).reshape(*timeline.series_shape or (1,), -1)
         return matrix.sum(tuple(set(range(matrix.ndim - 1)) - {axis or 0}), np.float32)
 
-    unknown, flagged, counted = (
-        np.isnan(ledger.counts),
-        ledger.lost > 0.5,
-        np.nan_to_num(ledger.counts),
+    losses = by_site(ledger.added * (ledger.lost > 0.5))
+    planes = np.array(
+        [by_site(ledger.counted), losses, *map(by_site, (ledger.blank, 1 - ledger.blank))]
     )
-    losses = by_site(ledger.added * flagged)
-    planes = np.array([by_site(counted), losses, by_site(unknown), by_site(~unknown)])
     named = len(losses) <= _NAMED_ROWS
     if not named:
         planes = planes[:, np.argsort(-losses.sum(axis=1), kind="stable")]

@@ -44,9 +44,10 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     if not table.at_counts:
         _check_is_a_log(counts, table, sheet, options, notes)
     elif spoiled := np.isnan(counts.values).any() and np.nansum(table.values) - counts.total:
+        counts = counts.but(partial=_partly_counted(counts, table))
         notes.append(
-            f"Counts totalling {spoiled:,.0f} share a cell with an "
-            "empty count, which makes that cell unknown."
+            f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes that "
+            "cell unknown. Totals keep them, and fill only the empty ones."
         )
     absent, tied = counts.size - len(counts.values), []
     lists_zeros = options.is_wide or (table.values == 0).any()
@@ -66,6 +67,14 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     return counts.but(
         notes=tuple(notes), rows_left_out=table.left_out, from_events=not table.at_counts
     )
+
+
+def _partly_counted(counts: Counts, table: Table) -> Counts:
+    cell, known = counts.locate(table.coords), ~np.isnan(table.values)
+    counted = np.bincount(cell, np.nan_to_num(table.values))
+    share = np.bincount(cell, known) / np.bincount(cell)
+    at = (counted > 0) & (share < 1)  # Zeros beside blanks may well be lost too.
+    return Counts(counts.shape, counts.coords[:, at], counted[at], exposure=share[at])
 
 
 def ties(counts: Counts) -> list[Tie]:

@@ -56,6 +56,8 @@ def check(
         labels=new.labels,
         labelled=fit.labels is not None,
         counts=new.values,
+        counted=new.counted,
+        blank=new.blank,
         expected=timeline.unfold(rates)[new.region] * new.exposure * inside,
         lost=timeline.unfold(lost)[new.region] * inside,
         timeline=own,
@@ -74,8 +76,8 @@ class _Newer:
         given = _labels(fit, counts)
         axes = [given.position(mode) for mode in old.modes]
         values = [given.values[axis] for axis in axes]
-        marks = Record.marks(counts)
-        arrays = [counts.to_numpy(), np.broadcast_to(counts.dense_exposure(), counts.shape), *marks]
+        arrays = [counts.to_numpy(), np.broadcast_to(counts.dense_exposure(), counts.shape)]
+        arrays += [*counts.counted_and_blank(), *Record.marks(counts)]
         arrays = [array.transpose(axes) for array in arrays]
         for mode in fit.timeline.series_modes:
             try:
@@ -93,7 +95,7 @@ class _Newer:
                 at = np.append(at, np.setdiff1d(range(len(old.values[mode])), at))
             values[mode] = old.values[mode][at]
         self.labels = Labels(old.modes, tuple(values))
-        self.values, self.exposure, *self._marks = arrays
+        self.values, self.exposure, self.counted, self.blank, *self._marks = arrays
         self.timeline = own = Timeline(self.labels, time)
         matrix = own.fold(self.values)
         self.outside = own.unfold(np.broadcast_to(own.outside(matrix), matrix.shape))

@@ -56,8 +56,7 @@ class Filler:
         return np.log((rates * level.reshape(rates.shape)).clip(1e-30)).astype(np.float32)
 
     def _by_median(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        exposure, rates = self.exposure * weights, np.ones(counts.shape)
-        shared = np.ones(counts.shape)
+        exposure, shared = self.exposure * weights, np.ones(counts.shape)
         for _ in range(3):
             rates = seasonal(counts, exposure * shared, self.seasons)
             shared = from_the_others(counts, exposure * rates, self.exposure * rates)

@@ -58,7 +58,7 @@ def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run
             record.find_closures()
         if estimator.false_share != 0:
             record.find_outages(placement, estimator.infer_structural)
-        ftol = _BASE_TOLERANCE if estimator.ftol == Stopping.ftol else estimator.ftol
+        ftol = max(estimator.ftol, _BASE_TOLERANCE)
         estimator = replace(estimator, ftol=ftol, restarts=estimator.restarts or 1)
         base, _ = Recipe(estimator, run, tick, spans=[timeline.modes]).fit(record.as_counts(counts))
         tick("filling the gaps")

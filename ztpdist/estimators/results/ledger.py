@@ -29,6 +29,8 @@ class Ledger(ABC):
 
     Attributes:
         counts: NaN where unknown.
+        counted: What was counted in each cell, though it may be unknown as a whole.
+        blank: The share of each cell that is unknown.
         expected: The mean true count. NaN where the exposure is unknown.
         lost: For each zero, the probability that it is false.
     """
@@ -36,14 +38,16 @@ class Ledger(ABC):
     labels: Labels
     labelled: bool
     counts: np.ndarray
+    counted: np.ndarray
+    blank: np.ndarray
     expected: np.ndarray
     lost: np.ndarray
     timeline: Timeline | None = None
 
     @cached_property
     def missing(self) -> np.ndarray:
-        """The probability that a cell's count is not in the data."""
-        return np.where(np.isnan(self.counts), 1.0, self.lost)
+        """The share of a cell's expected count that is not in the data."""
+        return self.blank + self.lost
 
     @cached_property
     def added(self) -> np.ndarray:
@@ -56,8 +60,7 @@ class Ledger(ABC):
 
     def completed(self) -> Any:
         return self._labelled(
-            np.nan_to_num(self.counts)
-            + self.missing * np.where(self.missing > 0, self.expected, 0),
+            self.counted + self.missing * np.where(self.missing > 0, self.expected, 0),
             "completed",
         )
 
@@ -65,8 +68,7 @@ class Ledger(ABC):
         """The observed and corrected totals of groups of cells, and the ends of their intervals."""
         used = groups >= 0
         observed, added = (
-            np.bincount(groups[used], np.nan_to_num(a[used]), count)
-            for a in (self.counts, self.added)
+            np.bincount(groups[used], a[used], count) for a in (self.counted, self.added)
         )
         return observed + np.vstack([0 * added, added, self._interval(groups, added, level)])
 
@@ -154,11 +156,13 @@ class PlainLedger(Ledger):
     @classmethod
     def of(cls, fit: Fit, dense_expected: Callable[[], np.ndarray]) -> PlainLedger:
         require_memory(100 * fit.data.size, f"Totals over a tensor of shape {fit.shape}")
-        expected = dense_expected()
+        expected, (counted, blank) = dense_expected(), fit.data.counted_and_blank()
         return cls(
             labels=fit.labels or Labels.default(fit.shape),
             labelled=fit.labels is not None,
             counts=fit.data.to_numpy(),
+            counted=counted,
+            blank=blank,
             expected=expected,
             lost=np.nan_to_num(np.asarray(fit.false_zero_probability())),
             variances=expected * (1 + fit.overdispersion(expected)),

@@ -72,6 +72,10 @@ def write_model(path: Path, fit: Fit, reading: Mapping[str, Any] | None = None) 
         for field in _CELL_ARRAYS:
             if (array := getattr(fit.counts, field)) is not None:
                 variables[f"listed_{field}"] = ("listed_cell", array)
+        if (part := fit.counts.partial) is not None:
+            variables["listed_part_coords"] = (("listed_mode", "listed_part"), part.coords)
+            variables["listed_part_values"] = ("listed_part", part.values)
+            variables["listed_part_shares"] = ("listed_part", part.exposure)
     if fit.structural is not None:
         variables["structural_coords"] = (("listed_mode", "structural_cell"), fit.structural.coords)
     if isinstance(fit, TimedFit):
@@ -154,6 +158,11 @@ def load_fit(folder: str | Path) -> Fit:
     if fields := details.pop("counts", None):
         fields |= {field: arrays.get(f"listed_{field}") for field in _CELL_ARRAYS}
         fields["notes"] = tuple(fields["notes"])
+        if "listed_part_coords" in arrays:
+            at, counted, shares = (
+                arrays[f"listed_part_{n}"] for n in ("coords", "values", "shares")
+            )
+            fields["partial"] = Counts(model.shape, at, counted, exposure=shares)
         details["source"] = Counts(model.shape, arrays["listed_coords"], labels=labels, **fields)
     if "structural_coords" in arrays:
         details["structural"] = cell_set(model.shape, arrays["structural_coords"])

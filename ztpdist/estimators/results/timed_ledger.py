@@ -48,9 +48,8 @@ class TimedLedger(Ledger):
 
         timeline, owners, count = self.timeline, self.owners, len(self.events)
         own, columns = owners >= 0, {}
-        cells, chances, lost = (
-            np.bincount(owners[own], a, count) for a in (None, self.lost[own], self.added[own])
-        )
+        cells, chances = (np.bincount(owners[own], a, count) for a in (None, self.lost[own]))
+        lost = self._losses
         for mode, at in zip(timeline.series_modes, self.events.T, strict=False):
             name, values = self.labels.modes[mode], self.labels.values[mode]
             at = at if len(values) > 1 else 0 * at
@@ -71,9 +70,12 @@ class TimedLedger(Ledger):
     @cached_property
     def largest_first(self) -> np.ndarray:
         """The events that have a cell of their own, in the order of `outages`."""
+        return np.argsort(-self._losses, kind="stable")[: np.count_nonzero(self._losses)]
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
         own = self.owners >= 0
-        lost = np.bincount(self.owners[own], self.added[own], len(self.events))
-        return np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]
+        return np.bincount(self.owners[own], self.added[own], len(self.events))
 
     @cached_property
     def _unfounded(self) -> np.ndarray:
