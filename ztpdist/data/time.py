@@ -112,6 +112,17 @@ class Timeline:
             )
         return length if 4 <= length < self.steps / 1.2 else 0
 
+    @cached_property
+    def dates(self) -> np.ndarray:
+        """Each column's place in its `year`: by the calendar, where every day has its columns."""
+        columns = np.arange(self.steps)
+        if self.stamps is None or self.year != 365.25 * self.cycle:
+            return (columns % self.year).astype(int)
+        days = np.nanmin(self.stamps).astype("datetime64[D]") + columns // self.cycle
+        months = days.astype("datetime64[M]")
+        dates = 31 * (months.astype(int) % 12) + (days - months).astype(int)
+        return np.unique(dates * self.cycle + columns % self.cycle, return_inverse=True)[1]
+
     def outside(self, counts: np.ndarray) -> np.ndarray:
         """Which columns of a folded tensor only complete the product of the time labels.
 

@@ -212,6 +212,7 @@ class Recipe:
                 "method": trial.candidate.likelihood.name,
                 "rank": trial.candidate.rank,
                 "prior": trial.candidate.strength,
+                "cells": len(trial.losses),
                 "score": trial.score,
                 "standard_error": trial.error_against(chosen),
                 "chosen": trial is chosen,

@@ -13,7 +13,7 @@ import numpy as np
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.counts import Counts, cell_set
 
-_LEAST_EVIDENCE = 20.0
+LEAST_EVIDENCE = 20.0
 """The log-likelihood that the impossible fibres of a mode must gain before any is believed."""
 
 _LEAST_POSTERIOR = 0.8
@@ -62,7 +62,9 @@ def impossible_cells(
     return cell_set(counts.shape, np.concatenate(found, axis=1))
 
 
-def believed_impossible(log_empty: np.ndarray, occupied: int, fewest: int) -> np.ndarray:
+def believed_impossible(
+    log_empty: np.ndarray, occupied: int, fewest: int, least: float = LEAST_EVIDENCE
+) -> np.ndarray:
     """Which empty fibres, given the log chance that each is so, and the number that are not."""
     shares = np.geomspace(1e-4, 0.95, 60)
     evidence = [
@@ -70,7 +72,7 @@ def believed_impossible(log_empty: np.ndarray, occupied: int, fewest: int) -> np
         + occupied * np.log1p(-share)
         for share in shares
     ]
-    if max(evidence) < _LEAST_EVIDENCE:
+    if max(evidence) < least:
         return np.zeros(len(log_empty), bool)
     share = shares[np.argmax(evidence)]
     believed = share / (share + (1 - share) * np.exp(log_empty)) > _LEAST_POSTERIOR

@@ -16,7 +16,7 @@ from ztpdist.data.time import Timeline
 from ztpdist.engine.placement import Threads
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
-from ztpdist.estimators.outages.recipe import lost_chances
+from ztpdist.estimators.outages.lone import lost_chances
 from ztpdist.estimators.results.timed import TimedFit
 from ztpdist.estimators.results.timed_ledger import TimedLedger
 
@@ -41,7 +41,7 @@ def check(
     never: Any = ~fit.timeline.fold(fit.levelled, 0).any(axis=1) & ~record.counts.any(axis=1)
     record.closed |= never[:, None]
     record.find_closures()
-    record.find_outages(threads)
+    record.find_outages(threads, singles=not fit.lone_share)
 
     filler = Filler(record, rank=0, prior=None, seed=0, placement=Threads(1))
     weights = record.usable.astype(float)
@@ -140,6 +140,8 @@ class _Newer:
         filled = np.where(ledger.lost[source] > 0.5, np.nan, ledger.counts[source])
         values[target] = np.where(np.isnan(filled), np.round(ledger.expected[source]), filled)
         exposure[target] = np.broadcast_to(fit.data.dense_exposure(), fit.shape)[source]
+        structural[target] = (fit.levelled[source] == 0) & ~(values[target] > 0)
+        trusted &= ~structural  # An outage may begin unseen, in a closure.
         for whole, part in zip(
             (values, exposure, trusted, structural),
             (self.values, self.exposure, *self._marks),

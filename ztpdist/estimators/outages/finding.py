@@ -11,8 +11,9 @@ from ztpdist.data.cells import runs_of, unravel
 from ztpdist.data.counts import Counts
 from ztpdist.data.time import Timeline, paint
 from ztpdist.engine.placement import Placement
-from ztpdist.estimators.outages.scan import Unit, scan
-from ztpdist.estimators.outages.seasons import Season, recurring, repeated_zeros
+from ztpdist.estimators.outages.closures import repeated_zeros, yearly_closures
+from ztpdist.estimators.outages.scan import Unit, scan, units
+from ztpdist.estimators.outages.seasons import Season
 
 _WINDOW = 3  # The steps beside a run that show its level, in a long record with no daily cycle.
 _SURE = 4  # In log odds.
@@ -91,32 +92,41 @@ class Record:
         self.events, self.stated = events[were_lost], int(were_lost.sum())
 
     def find_closures(self) -> None:
-        self.closed |= repeated_zeros(self.counts, self.usable, self.seasons) & (self.off <= 0.5)
+        timeline, free = self.timeline, self.off <= 0.5
+        shape, seen = (*timeline.series_shape, timeline.steps), self.known & free
+        for unit in units(timeline.series_shape) if timeline.year else ():
+            members = tuple(set(range(len(shape) - 1)) - set(unit))
+            sums, known = (
+                a.reshape(shape).sum(members, keepdims=True) for a in (self.counts, seen)
+            )
+            counts, known = (a.reshape(-1, timeline.steps) for a in (sums, known > 0))
+            day = timeline.cycle if timeline.cycle < timeline.year else 1
+            shut = yearly_closures(counts, known, timeline.dates, day).reshape(sums.shape)
+            self.closed |= np.broadcast_to(shut, shape).reshape(free.shape) & free
+        calendar = (self.seasons, timeline.cycle, timeline.year)
+        self.closed |= repeated_zeros(self.counts, self.usable, *calendar) & free
 
-    def find_outages(self, placement: Placement, closures: bool = True) -> None:
-        """With `closures`, those that come back each year are closures instead."""
+    def find_outages(self, placement: Placement, singles: bool = False) -> None:
+        """With `singles`, a zero that was surely lost is an outage, however many there are."""
         timeline, suspect = self.timeline, self.suspect
         shape = (*timeline.series_shape, timeline.steps)
         window = timeline.cycle if timeline.cycle > 12 else min(1 + timeline.steps // 100, _WINDOW)
         exposure, events = self.exposure * self.usable, []
-        units = scan(
-            self.counts, exposure, self.at_risk, shape[:-1], self.seasons, window, placement
-        )
-        for unit, off in units:
+        for unit, off in scan(
+            self.counts,
+            exposure,
+            self.at_risk,
+            shape[:-1],
+            self.seasons,
+            window,
+            singles,
+            placement,
+        ):
             members = tuple(n for n, size in enumerate(off.shape[:-1]) if size == 1)
             zeros, counted = (a.reshape(shape).any(members) for a in (suspect, self.counts > 0))
-            found, cells = (
-                _events(unit, off, zeros, counted),
-                np.broadcast_to(off, shape).reshape(suspect.shape),
-            )
-            if closures and timeline.year:
-                seen: Any = self.known.reshape(shape).any(members)
-                yearly = recurring(found[:, [*unit, -2, -1]], counted, seen, timeline.year)
-                shut = (paint(found[yearly], shape) >= 0).reshape(suspect.shape) & suspect
-                self.closed |= shut & (self.off <= 0.5)
-                found, cells = found[~yearly], cells * ~shut
+            cells = np.broadcast_to(off, shape).reshape(suspect.shape)
             self.off = 1 - (1 - self.off) * (1 - cells * suspect)
-            events.append(found)
+            events.append(_events(unit, off, zeros, counted))
         self.events = np.concatenate([*events, self.events])
 
     def dismiss(self, log_chances: np.ndarray) -> bool:

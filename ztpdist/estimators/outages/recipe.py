@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ from ztpdist.estimators.cp.progress import progress_bar
 from ztpdist.estimators.cp.recipe import Recipe
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
+from ztpdist.estimators.outages.lone import lost_chances, second_opinion
 from ztpdist.estimators.outages.replay import replay
 from ztpdist.estimators.results.fit import Fit
 from ztpdist.estimators.results.ledger import shared_variance
@@ -38,9 +39,8 @@ if TYPE_CHECKING:
 _BYTES_PER_CELL = 260
 _BASE_TOLERANCE = 1e-6  # The levels take up what a longer fit would gain.
 _REFIT = Stopping(_BASE_TOLERANCE, max_iterations=60, exact_value=False)
-_TELLING_SHARE, _NEGLIGIBLE = 0.01, 1e-3
+_TELLING_SHARE = 0.01
 _EXPLAINED = 0.1  # Variance beyond Poisson's, as a share of it.
-_CELLS_THAT_A_SHARE_IS_WORTH = 20
 
 
 def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run) -> TimedFit:
@@ -57,7 +57,7 @@ def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run
         if estimator.infer_structural:
             record.find_closures()
         if estimator.false_share != 0:
-            record.find_outages(placement, estimator.infer_structural)
+            record.find_outages(placement)
         ftol = max(estimator.ftol, _BASE_TOLERANCE)
         estimator = replace(estimator, ftol=ftol, restarts=estimator.restarts or 1)
         base, _ = Recipe(estimator, run, tick, spans=[timeline.modes]).fit(record.as_counts(counts))
@@ -76,6 +76,8 @@ class _Filling:
     run: Run
     placement: Placement
     threads: Threads
+    settled: set[str] = field(default_factory=set)
+    """The parameters that the levels gave, and no refit may move."""
 
     def around(self, base: Fit) -> TimedFit:
         record, timeline, rng = (
@@ -88,6 +90,10 @@ class _Filling:
                 Record.marks(self.counts.but(structural=base.structural))[1], False
             )
             record.closed |= impossible.any(axis=1, keepdims=True)
+        extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
+        strength = base.prior * (1 + extra) + 15 * extra  # For Poisson, on counts that vary more.
+        if base.lone_share > _TELLING_SHARE and not self.estimator.given:
+            base = self._reconsidered(base)
         if base.lone_share > _TELLING_SHARE:
             void = base.chance_of_zero(self._rates(base) * record.exposure)
             if record.dismiss(np.log(base.lone_share + (1 - base.lone_share) * void)):
@@ -95,8 +101,6 @@ class _Filling:
         rates = self._rates(base)
         weights = record.usable * (1 - lost_chances(record, base, rates)[0])
 
-        extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
-        strength = base.prior * (1 + extra) + 15 * extra  # For Poisson, on counts that vary more.
         inner = Threads(1) if self.run.client is None else self.placement
         filler = Filler(
             record, base.rank, Gamma(max(strength, 0.1)), int(rng.integers(2**63)), inner
@@ -118,7 +122,7 @@ class _Filling:
         rates *= ~record.closed
         lost, uneven = lost_chances(record, base, rates)
 
-        kept: dict[str, Any] = {field.name: getattr(base, field.name) for field in fields(Fit)}
+        kept: dict[str, Any] = {own.name: getattr(base, own.name) for own in fields(Fit)}
         shape, closed = self.counts.shape, np.flatnonzero(timeline.unfold(record.closed))
         kept["source"] = self.counts
         kept["structural"] = cell_set(shape, unravel(closed, shape)) if len(closed) else None
@@ -137,6 +141,19 @@ class _Filling:
             drift=shared_variance(base),
         )
 
+    def _reconsidered(self, base: Fit) -> Fit:
+        among, rng = self.estimator.likelihoods, np.random.default_rng(self.run.seed)
+        if (opinion := second_opinion(self.record, base, among, rng, self.threads)) is None:
+            return base
+        _, likelihood, values = opinion
+        scale = (1 - base.lone_share) / (1 - likelihood.share_lost(values))
+        model = CPModel((base.model.factors[0] * scale, *base.model.factors[1:]))
+        changes: Any = {"method": likelihood.name, "parameters": likelihood.named(values)}
+        self.settled.update(likelihood.names)
+        return self._refitted(
+            replace(base, model=model, likelihood=likelihood, **changes), self.record.usable
+        )
+
     def _rates(self, fit: Fit) -> np.ndarray:
         return self.record.timeline.fold(fit.model.dense(), 0)
 
@@ -144,7 +161,10 @@ class _Filling:
         counts, likelihood = self.record.as_counts(self.counts, used), fit.likelihood
         prior = self.estimator.penalty[0](fit.prior) if fit.prior else None
         problem = Problem(
-            Objective(counts, self.placement), likelihood, prior, self.estimator.given
+            Objective(counts, self.placement),
+            likelihood,
+            prior,
+            {*self.estimator.given, *self.settled},
         )
         survey, stack = problem.objective.survey, fit.model.stack()
         if afresh:
@@ -155,24 +175,3 @@ class _Filling:
         return replace(
             fit, model=model, parameters=likelihood.named(found.parameters), source=counts
         )
-
-
-def lost_chances(record: Record, fit: Fit, rates: np.ndarray) -> tuple[np.ndarray, bool]:
-    """For each zero, in an outage or on its own. Also whether lone losses differ by series."""
-    share = fit.lone_share
-    lone, suspect, uneven = np.zeros(rates.shape), record.suspect & (rates > 0), False
-    if share:
-        void = fit.chance_of_zero((rates * record.exposure)[suspect])
-        row, exposed = np.nonzero(suspect)[0], record.usable & record.at_risk
-        shares = np.full(len(rates), share)
-        for _ in range(8):
-            lone[suspect] = shares[row] / (shares[row] + (1 - shares[row]) * void)
-            if not uneven:
-                scores = (lone - share) * exposed
-                surprise = scores.sum(1) ** 2 / (np.square(scores).sum(1) + 3 * share * (1 - share))
-                if not (uneven := bool(surprise.max() > 25 + 2 * np.log(len(rates)))):
-                    break
-            prior = _CELLS_THAT_A_SHARE_IS_WORTH
-            shares = ((lone * exposed).sum(1) + prior * share) / (exposed.sum(1) + prior)
-    lost = 1 - (1 - record.off) * (1 - lone)
-    return lost * (suspect & (lost > _NEGLIGIBLE)), uneven

@@ -36,32 +36,33 @@ def scan(
     series_shape: tuple[int, ...],
     seasons: Sequence[Season],
     window: int,
+    singles: bool,
     placement: Placement,
 ) -> Iterator[tuple[Unit, np.ndarray]]:
     """Each kind of unit, with the probability that each one is off at each step.
 
     `exposure` is 0 where a count is unknown or impossible, and `at_risk` False for trusted cells.
-    `window` is as for `no_lapse`.
+    `window` is as for `no_lapse`, and `singles` as for `Record.find_outages`.
     """
     shape, order = (*series_shape, counts.shape[1]), len(series_shape)
     counts, exposure, at_risk = (array.reshape(shape) for array in (counts, exposure, at_risk))
     sizes = counts.sum(-1, keepdims=True) / np.maximum(exposure.sum(-1, keepdims=True), 1e-30)
     exposure, running = (exposure * sizes).astype(np.float32), np.ones(shape, np.float32)
-    for unit in _units(series_shape):
+    for unit in units(series_shape):
         members = partial(np.sum, axis=tuple(set(range(order)) - set(unit)), keepdims=True)
         summed, whole = members(counts), members(exposure)
         told = members(exposure * running) / np.maximum(whole, 1e-30)
         parts = (summed, whole, told, members(~at_risk) == 0)
         sums, effort, evidence, risky = (part.reshape(-1, shape[-1]) for part in parts)
         chains = _Chains(sums, effort, evidence, risky, seasons, placement)
-        off = chains.fit(summed.size < counts.size, window)
+        off = chains.fit(summed.size < counts.size, singles, window)
         off = off.reshape(summed.shape)
         if (off > 0.5).any():
             running *= 1 - off
             yield unit, off
 
 
-def _units(shape: tuple[int, ...]) -> list[Unit]:
+def units(shape: tuple[int, ...]) -> list[Unit]:
     modes = [mode for mode, size in enumerate(shape) if size > 1]
     sizes = {0, 1, len(modes) - 1, len(modes)} - {-1}
     return [unit for size in sorted(sizes) for unit in itertools.combinations(modes, size)]
@@ -87,7 +88,7 @@ class _Chains:
         lengths = np.geomspace(3, max(counts.shape[1] / 3, 6), chain.CLASSES)
         self._exits = np.array([1 / lengths, 0.5 * lengths / lengths[-1]], np.float32)
 
-    def fit(self, shared: bool, window: int) -> np.ndarray:
+    def fit(self, shared: bool, singles: bool, window: int) -> np.ndarray:
         """In a `shared` unit, a step that is lost on its own is an outage too."""
         counts, (series, steps) = self._counts, self._counts.shape
         chances = np.tile([0.06, 0.003, *(0.005 * self._exits[0])], (series, 1))
@@ -110,7 +111,7 @@ class _Chains:
             spread = _spread(found[chain.EXCESS], found[chain.WEIGHT], small, dispersion)
         everywhere = np.zeros((self._active.size, steps), np.float32)
         # Lone losses of one series are left to the low-rank fit, unless they are rare and sure.
-        sure = (lost > _SURE) & (shares.mean() < _RARE)
+        sure = (1 - on > _SURE) & (singles or lost.sum() < _RARE * lost.size + 2)
         off = np.where(shared | sure, 1 - on, off)
         everywhere[self._active] = off * no_lapse(
             counts, self._exposure * self._told > 0, off, window

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ztpdist.estimators.cp.structure import believed_impossible
-
 _FEWEST_CYCLES = 6
-_ALIKE, _BEYOND_CHANCE = 0.7, 0.04
 _PHASES_OF_A_LONG_SEASON = 52
 
 
@@ -28,48 +24,6 @@ class Season:
 
     def sums(self, matrix: np.ndarray) -> np.ndarray:
         return np.add.reduceat(matrix.take(self._order, 1), self._starts, axis=1)
-
-
-def repeated_zeros(counts: np.ndarray, known: np.ndarray, seasons: Sequence[Season]) -> np.ndarray:
-    """True where a series is zero in every cycle, and too many are for chance: nights, Sundays."""
-    closed = np.zeros(counts.shape, bool)
-    for season in seasons:
-        known = known & ~closed
-        zeros = known & (counts == 0)
-        blank = (zeros.sum(1, keepdims=True) + 1) / (known.sum(1, keepdims=True) + 2)
-        log_empty = season.sums(known.astype(float)) / season.width * np.log(blank)
-        active = (log_empty < 0) & counts.any(axis=1, keepdims=True)
-        empty = active & (season.sums(counts) == 0)
-        empty[empty] = believed_impossible(log_empty[empty], int(active.sum() - empty.sum()), 1)
-        closed |= empty[:, season.phase]
-    return closed
-
-
-def recurring(events: np.ndarray, counted: Any, known: Any, year: float) -> np.ndarray:
-    """Which runs come back on nearly the same dates in every other year, beyond chance.
-
-    An event is an index into the leading axes of `counted`, a first column and one after its last.
-    """
-    steps, found = counted.shape[-1], np.zeros(len(events), bool)
-    units, own = np.unique(events[:, :-2], axis=0, return_inverse=True)
-    yearly = np.bincount(own.ravel(), minlength=len(units))[own.ravel()] * year / steps
-    for number, (*where, start, stop) in enumerate(events.tolist()):
-        counts, seen = counted[*where].ravel(), known[*where].ravel()
-        length, years = stop - start, int(steps / year) + 1
-        near = np.arange(max(start - length // 2 - 1, 0), min(stop + length // 2 + 1, steps))
-        then = near + np.round(year * np.delete(np.arange(-years, years + 1), years))[
-            :, None
-        ].astype(int)
-        usable = (then >= 0) & (then < steps) & seen[then % steps] & seen[near]
-        run, zero = ~counts[near] & usable, ~counts[then % steps] & usable
-        inside = (near >= start) & (near < stop)
-        telling = (usable & inside).sum(axis=1) >= length / 4
-        alike = (run & zero & inside).sum(1) >= _ALIKE * (
-            (run & inside) | (zero & ~(run & ~inside))
-        ).sum(1)
-        chance = yearly[number] * max(0.1 * length, 1) / year  # That another run falls just there.
-        found[number] = alike[telling].all() and min(chance, 1) ** telling.sum() < _BEYOND_CHANCE
-    return found
 
 
 def seasonal(

@@ -1,0 +1,122 @@
+"""Zeros that were lost on their own, outside any outage."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ztpdist.engine.placement import Placement, Threads
+from ztpdist.engine.usable import FOLDS, folds_wanted
+from ztpdist.estimators.outages.filling import Filler
+from ztpdist.estimators.outages.finding import Record
+from ztpdist.estimators.results.fit import Fit
+from ztpdist.model.likelihoods import Likelihood
+
+_NEGLIGIBLE = 1e-3
+_CELLS_THAT_A_SHARE_IS_WORTH = 20
+_MOST_SCORED = 20_000
+_COST_OF_A_SHARE, _COST_OF_A_SPREAD = 3.0, 0.5  # In units of log-likelihood.
+
+
+class Opinion(NamedTuple):
+    """A likelihood, fitted to held-out counts about their predictions, and its loss on them."""
+
+    loss: float
+    likelihood: Likelihood
+    parameters: tuple[float, ...]
+
+    @property
+    def cost(self) -> float:
+        shares, spreads = map(len, self.likelihood.split(self.parameters))
+        return self.loss + _COST_OF_A_SHARE * shares + _COST_OF_A_SPREAD * spreads
+
+
+def second_opinion(
+    record: Record,
+    base: Fit,
+    among: Sequence[Likelihood],
+    rng: np.random.Generator,
+    placement: Placement,
+) -> Opinion | None:
+    """What each series' own levels say of the zeros, if they predict better than the `base` does.
+
+    A low-rank fit learns a step of time from the other series. Where those are few, or go their own
+    ways, it cannot see a quiet spell coming, and takes its zeros as lost.
+    """
+    usable = record.usable & record.counts.any(axis=1, keepdims=True)
+    filler = Filler(record, rank=0, prior=None, seed=0, placement=Threads(1))
+    folds, logs = rng.integers(FOLDS, size=usable.shape), np.zeros(usable.shape)
+    wanted = folds_wanted(int(np.count_nonzero(record.counts)), int(usable.sum()))
+    for fold in range(wanted):
+        found = placement.run(filler.predictions(usable & (folds != fold)))
+        logs[folds == fold] = np.mean(found, axis=0)[folds == fold]
+    held = rng.permutation(np.flatnonzero(usable & (folds < wanted)))[:_MOST_SCORED]
+    cells = record.counts.flat[held], logs.flat[held], record.exposure.flat[held]
+    if not cells[0].any():
+        return None
+    opinions = (_fitted(likelihood, *cells, record.at_risk.flat[held]) for likelihood in among)
+    best = min(opinions, key=lambda opinion: opinion.cost)
+    chosen = next(trial for trial in base.trials if trial["chosen"])
+    return best if best.loss / len(held) < chosen["score"] / chosen["cells"] else None
+
+
+def _fitted(
+    likelihood: Likelihood,
+    counts: np.ndarray,
+    logs: np.ndarray,
+    exposure: np.ndarray,
+    at_risk: np.ndarray,
+) -> Opinion:
+    """The predictions are given a scale and a power, as they may be too low or too even."""
+    from scipy.optimize import minimize
+
+    specs = likelihood.parameters
+    shares = np.array([spec.is_share for spec in specs], bool)
+    natural = np.reshape([(spec.start, spec.low, spec.high) for spec in specs], (-1, 3)).T
+    start, low, high = np.where(shares, logit(natural * shares), np.log(natural))
+    centre = np.average(logs, weights=counts)
+    logs, (distinct, repeats) = (logs - centre).clip(-12), np.unique(counts, return_counts=True)
+
+    def unpacked(variables: np.ndarray) -> np.ndarray:
+        return np.where(shares, expit(variables[2:]), np.exp(variables[2:]))
+
+    def loss(variables: np.ndarray) -> tuple[float, np.ndarray]:
+        values, rates = unpacked(variables), exposure * np.exp(variables[0] + variables[1] * logs)
+        own = likelihood.terms(rates, counts, at_risk, *values)
+        rest = likelihood.count_terms(distinct, *values)
+        pairs = zip(own.by_parameters, rest.by_parameters, strict=True)
+        by_values = np.array([np.sum(a) + np.sum(repeats * b) for a, b in pairs])
+        by_log = own.by_rate * rates
+        gradient = [by_log.sum(), by_log @ logs, *by_values * values * (1 - values * shares)]
+        return (np.sum(own.value) + repeats @ rest.value) / len(counts), np.divide(
+            gradient, len(counts)
+        )
+
+    bounds = [(centre - 10, centre + 10), (0, 2), *zip(low, high, strict=True)]
+    with np.errstate(all="ignore"):  # np.where computes the branch that it discards
+        found = minimize(loss, [centre, 1, *start], jac=True, bounds=bounds, tol=0.01 / len(counts))
+    return Opinion(found.fun * len(counts), likelihood, tuple(unpacked(found.x).tolist()))
+
+
+def lost_chances(record: Record, fit: Fit, rates: np.ndarray) -> tuple[np.ndarray, bool]:
+    """For each zero, in an outage or on its own. Also whether lone losses differ by series."""
+    share = fit.lone_share
+    lone, suspect, uneven = np.zeros(rates.shape), record.suspect & (rates > 0), False
+    if share:
+        void = fit.chance_of_zero((rates * record.exposure)[suspect])
+        row, exposed = np.nonzero(suspect)[0], record.usable & record.at_risk
+        shares = np.full(len(rates), share)
+        for _ in range(8):
+            lone[suspect] = shares[row] / (shares[row] + (1 - shares[row]) * void)
+            if not uneven:
+                scores = (lone - share) * exposed
+                surprise = scores.sum(1) ** 2 / (np.square(scores).sum(1) + 3 * share * (1 - share))
+                if not (uneven := bool(surprise.max() > 25 + 2 * np.log(len(rates)))):
+                    break
+            prior = _CELLS_THAT_A_SHARE_IS_WORTH
+            shares = ((lone * exposed).sum(1) + prior * share) / (exposed.sum(1) + prior)
+    lost = 1 - (1 - record.off) * (1 - lone)
+    return lost * (suspect & (lost > _NEGLIGIBLE)), uneven
