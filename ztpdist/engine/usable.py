@@ -68,12 +68,16 @@ class Usable:
         return _WithUnvisited(counts, self, 1.0 if keep is None else float(keep.mean()))
 
     def folds(self, rng: np.random.Generator) -> list[tuple[Objective, Counts]]:
-        """Training parts, each with the cells that it holds out."""
+        """Training parts, each with the cells that it holds out.
+
+        One is enough if it holds many positive counts, and all there is time for if it is large.
+        """
         counts, positive = self.counts, self.counts.values > 0
         folds = rng.integers(FOLDS, size=len(positive), dtype=np.int8)
         if (positives := int(positive.sum())) < _POSITIVES_FOR_ALL_FOLDS:  # Each part needs some.
             folds[positive] = rng.permutation(positives) % FOLDS
-        chosen = [folds == fold for fold in range(folds_wanted(positives, len(folds)))]
+        wanted = min(_POSITIVES_FOR_ALL_FOLDS // positives, _CELLS_FOR_ALL_FOLDS // len(folds))
+        chosen = [folds == fold for fold in range(min(max(wanted, 1), FOLDS))]
         return [(self.objective(~held), counts.take(held)) for held in chosen]
 
     def score(
@@ -128,12 +132,6 @@ class _WithUnvisited(Objective):
         visited: Any = super().__call__(stack, likelihood, parameters, dtype, valued)
         rest: Any = self._usable.unvisited(stack, likelihood, parameters, dtype)
         return Evaluation._make(a + self._share * b for a, b in zip(visited, rest, strict=True))
-
-
-def folds_wanted(positives: int, cells: int) -> int:
-    """One is enough if it holds many positive counts, and all there is time for if it is large."""
-    wanted = min(_POSITIVES_FOR_ALL_FOLDS // positives, _CELLS_FOR_ALL_FOLDS // cells)
-    return min(max(wanted, 1), FOLDS)
 
 
 def visits_all_zeros(counts: Counts) -> bool:

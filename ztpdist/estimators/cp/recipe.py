@@ -34,7 +34,7 @@ from ztpdist.engine.usable import FOLDS, Usable
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import cautions
 from ztpdist.estimators.cp.progress import progress_bar
-from ztpdist.estimators.cp.selection import Candidate, Search, Trial, most_general
+from ztpdist.estimators.cp.selection import Candidate, HeldOut, Search, Trial, most_general
 from ztpdist.estimators.cp.structure import has_empty_fibres, impossible_cells
 from ztpdist.estimators.results.fit import Fit
 from ztpdist.model.cp import CPModel, factor_match_score
@@ -76,6 +76,7 @@ class Recipe:
         self._given = {name: value for name, value in options.given.items() if value}
         self._rng, self._threads = np.random.default_rng(run.seed), Threads(run.threads)
         self._placement: Placement = self._threads if run.client is None else Cluster(run.client)
+        self.held_out: HeldOut | None = None
 
     def fit(self, counts: Counts | ChunkedCounts) -> tuple[Fit, Survey]:
         options, init = self._options, self._run.init
@@ -207,12 +208,12 @@ class Recipe:
             usable, options.likelihoods, kind, self._given, self._rng, self._threads, self._progress
         )
         chosen = search.run(options.rank, strength)
+        self.held_out = HeldOut(search.held, chosen.losses)
         scores = [
             {
                 "method": trial.candidate.likelihood.name,
                 "rank": trial.candidate.rank,
                 "prior": trial.candidate.strength,
-                "cells": len(trial.losses),
                 "score": trial.score,
                 "standard_error": trial.error_against(chosen),
                 "chosen": trial is chosen,

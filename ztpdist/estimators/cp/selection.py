@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ztpdist.data.counts import Counts
 from ztpdist.engine.lbfgsb import Problem, Solution
 from ztpdist.engine.placement import Threads
 from ztpdist.engine.starts import Earlier, margin_start, resized_start, start_parameters
@@ -73,6 +74,13 @@ class Trial:
         return self.score + errors * (self.error_against(other) + 1) < other.score
 
 
+class HeldOut(NamedTuple):
+    """The cells that each fold held out, and the chosen model's loss on each, fold after fold."""
+
+    folds: Sequence[Counts]
+    losses: np.ndarray
+
+
 class Search:
     """A greedy search, in which each fit starts from its nearest neighbour's.
 
@@ -92,7 +100,7 @@ class Search:
         self._usable, self._likelihoods, self._given = usable, likelihoods, given
         self._prior, self._rng, self._threads, self._progress = prior, rng, threads, progress
         self.trials: dict[Candidate, Trial] = {}
-        self._training, self._held = zip(*usable.folds(rng), strict=True)
+        self._training, self.held = zip(*usable.folds(rng), strict=True)
 
     def run(self, rank: int | None, strength: float | None) -> Trial:
         """Search over whichever of the two is None."""
@@ -274,7 +282,7 @@ class Search:
         solution = problem.solve(
             stack, parameters, Stopping(ftol, 0, iterations, exact_value=False)
         )
-        losses, squared_error, total = self._usable.score(self._held[fold], likelihood, solution)
+        losses, squared_error, total = self._usable.score(self.held[fold], likelihood, solution)
         return solution, losses.astype(np.float32), squared_error, total
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ztpdist.engine.placement import Placement, Threads
-from ztpdist.engine.usable import FOLDS, folds_wanted
+from ztpdist.estimators.cp.selection import HeldOut
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
 from ztpdist.estimators.results.fit import Fit
@@ -35,32 +35,27 @@ class Opinion(NamedTuple):
 
 
 def second_opinion(
-    record: Record,
-    base: Fit,
-    among: Sequence[Likelihood],
-    rng: np.random.Generator,
-    placement: Placement,
+    record: Record, held: HeldOut, among: Sequence[Likelihood], placement: Placement
 ) -> Opinion | None:
-    """What each series' own levels say of the zeros, if they predict better than the `base` does.
+    """What each series' own levels say of the zeros, if they predict the held-out cells better.
 
     A low-rank fit learns a step of time from the other series. Where those are few, or go their own
     ways, it cannot see a quiet spell coming, and takes its zeros as lost.
     """
-    usable = record.usable & record.counts.any(axis=1, keepdims=True)
     filler = Filler(record, rank=0, prior=None, seed=0, placement=Threads(1))
-    folds, logs = rng.integers(FOLDS, size=usable.shape), np.zeros(usable.shape)
-    wanted = folds_wanted(int(np.count_nonzero(record.counts)), int(usable.sum()))
-    for fold in range(wanted):
-        found = placement.run(filler.predictions(usable & (folds != fold)))
-        logs[folds == fold] = np.mean(found, axis=0)[folds == fold]
-    held = rng.permutation(np.flatnonzero(usable & (folds < wanted)))[:_MOST_SCORED]
-    cells = record.counts.flat[held], logs.flat[held], record.exposure.flat[held]
+    places = record.timeline.unfold(np.arange(record.counts.size).reshape(record.counts.shape))
+    folds, logs = [places[*fold.coords] for fold in held.folds], np.zeros(record.counts.size)
+    for fold in folds:
+        seen = record.usable
+        seen.flat[fold] = False
+        logs[fold] = np.mean(placement.run(filler.predictions(seen)), axis=0).flat[fold]
+    some = slice(None, None, len(held.losses) // _MOST_SCORED + 1)
+    scored = np.concatenate(folds)[some]
+    cells = [a.flat[scored] for a in (record.counts, logs, record.exposure, record.at_risk)]
     if not cells[0].any():
         return None
-    opinions = (_fitted(likelihood, *cells, record.at_risk.flat[held]) for likelihood in among)
-    best = min(opinions, key=lambda opinion: opinion.cost)
-    chosen = next(trial for trial in base.trials if trial["chosen"])
-    return best if best.loss / len(held) < chosen["score"] / chosen["cells"] else None
+    best = min((_fitted(kind, *cells) for kind in among), key=lambda opinion: opinion.cost)
+    return best if best.loss < held.losses[some].sum(dtype=float) else None
 
 
 def _fitted(

@@ -23,6 +23,7 @@ from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import unconverged
 from ztpdist.estimators.cp.progress import progress_bar
 from ztpdist.estimators.cp.recipe import Recipe
+from ztpdist.estimators.cp.selection import HeldOut
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
 from ztpdist.estimators.outages.lone import lost_chances, second_opinion
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 _BYTES_PER_CELL = 260
 _BASE_TOLERANCE = 1e-6  # The levels take up what a longer fit would gain.
 _REFIT = Stopping(_BASE_TOLERANCE, max_iterations=60, exact_value=False)
-_TELLING_SHARE = 0.01
+_DOUBTED_SHARE, _TELLING_SHARE = 0.001, 0.01
 _EXPLAINED = 0.1  # Variance beyond Poisson's, as a share of it.
 
 
@@ -60,9 +61,12 @@ def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run
             record.find_outages(placement)
         ftol = max(estimator.ftol, _BASE_TOLERANCE)
         estimator = replace(estimator, ftol=ftol, restarts=estimator.restarts or 1)
-        base, _ = Recipe(estimator, run, tick, spans=[timeline.modes]).fit(record.as_counts(counts))
+        recipe = Recipe(estimator, run, tick, spans=[timeline.modes])
+        base, _ = recipe.fit(record.as_counts(counts))
         tick("filling the gaps")
-        fit = _Filling(estimator, counts, record, run, placement, threads).around(base)
+        fit = _Filling(estimator, counts, record, run, placement, threads).around(
+            base, recipe.held_out
+        )
     for message in unconverged(fit):
         warnings.warn(message, FitWarning, stacklevel=4)
     return fit
@@ -79,7 +83,7 @@ class _Filling:
     settled: set[str] = field(default_factory=set)
     """The parameters that the levels gave, and no refit may move."""
 
-    def around(self, base: Fit) -> TimedFit:
+    def around(self, base: Fit, held: HeldOut | None) -> TimedFit:
         record, timeline, rng = (
             self.record,
             self.record.timeline,
@@ -92,8 +96,8 @@ class _Filling:
             record.closed |= impossible.any(axis=1, keepdims=True)
         extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
         strength = base.prior * (1 + extra) + 15 * extra  # For Poisson, on counts that vary more.
-        if base.lone_share > _TELLING_SHARE and not self.estimator.given:
-            base = self._reconsidered(base)
+        if held and base.lone_share > _DOUBTED_SHARE and not self.estimator.given:
+            base = self._reconsidered(base, held)
         if base.lone_share > _TELLING_SHARE:
             void = base.chance_of_zero(self._rates(base) * record.exposure)
             if record.dismiss(np.log(base.lone_share + (1 - base.lone_share) * void)):
@@ -141,9 +145,9 @@ class _Filling:
             drift=shared_variance(base),
         )
 
-    def _reconsidered(self, base: Fit) -> Fit:
-        among, rng = self.estimator.likelihoods, np.random.default_rng(self.run.seed)
-        if (opinion := second_opinion(self.record, base, among, rng, self.threads)) is None:
+    def _reconsidered(self, base: Fit, held: HeldOut) -> Fit:
+        opinion = second_opinion(self.record, held, self.estimator.likelihoods, self.threads)
+        if opinion is None:
             return base
         _, likelihood, values = opinion
         scale = (1 - base.lone_share) / (1 - likelihood.share_lost(values))
