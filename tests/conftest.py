@@ -4,7 +4,6 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 import xarray as xr
 from hypothesis import HealthCheck, settings
@@ -23,6 +22,15 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+BRAKE = """
+import os, time
+
+def brake(flag):
+    time.sleep(0.4 * os.path.exists(flag))
+    return 1
+"""
+
+
 class StudyFolder:
     """A study file in its own folder, run as users run it."""
 
@@ -34,6 +42,16 @@ class StudyFolder:
     def write(self, **config):
         YAML().dump({"output": self.output.name, **config}, self.folder / "study.yaml")
         return self
+
+    def write_slowed(self, **config):
+        """Until `hurry`, each cell is slow, so that no machine ends the run before a test acts."""
+        (self.folder / "brake.py").write_text(BRAKE)
+        (self.folder / "slow").touch()
+        brake = {"name": "brake", "use": "brake:brake", "flag": str(self.folder / "slow")}
+        return self.write(**config, metrics=[brake])
+
+    def hurry(self):
+        (self.folder / "slow").unlink()
 
     def start(self, *arguments, cores=2, **options):
         command = [sys.executable, "-P", "-m", "snakemake", "-s", ROOT / "Snakefile"]
@@ -108,15 +126,6 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
     return found
-
-
-def listening_hosts(processes):
-    return {
-        connection.laddr.ip
-        for process in processes
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    }
 
 
 @pytest.fixture

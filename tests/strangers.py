@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import ssl
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -11,12 +12,12 @@ from distributed.comm import connect
 
 
 def listening(processes):
-    return {
-        tuple(connection.laddr)
-        for process in processes
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    }
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # Such as a call of squeue.
+            open_now = process.net_connections()
+            found |= {tuple(c.laddr) for c in open_now if c.status == psutil.CONN_LISTEN}
+    return found
 
 
 def get(host, port, path):
@@ -29,8 +30,8 @@ def get(host, port, path):
         connection.close()
 
 
-async def identify(address, **keys):
-    comm = await connect(address, timeout=0.3, **keys)
+async def identify(address, timeout=0.3, **keys):
+    comm = await connect(address, timeout=timeout, **keys)
     try:
         await comm.write({"op": "identity"})
         return await comm.read()

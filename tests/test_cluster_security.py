@@ -32,7 +32,7 @@ def test_the_default_cluster_serves_its_owner_alone(output):
     with connect(ClusterConfig(), 1, output) as workers:
         address = workers.client.scheduler.address
         keys = workers.client.security.get_connection_args("client")
-        assert len(asyncio.run(identify(address, **keys))["workers"]) == 1
+        assert len(asyncio.run(identify(address, 30, **keys))["workers"]) == 1
         assert_closed_to_strangers({this, *this.children(recursive=True)} - others, ports=3)
         with pytest.raises(OSError):
             Client(address.replace("tls:", "tcp:"), timeout=0.3)

@@ -14,6 +14,7 @@ from ztpdist.cli import main
 from ztpdist.estimators import METHODS
 from ztpdist.report.study.page import write_report
 from ztpdist.study.progress import Progress, describe_plan
+from ztpdist.study.records import open_records
 
 LAB = """
 import numpy as np
@@ -65,6 +66,12 @@ def with_lab(folder, text=LAB):
     return folder
 
 
+def mark_fitted(folder):
+    """With a time that no refit can have."""
+    with open_records(folder.output / "cells.sqlite", write=True) as records:
+        records.save(record.with_scores({"fit_seconds": -1}) for record in records)
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = with_lab(StudyFolder(tmp_path_factory.mktemp("own"))).write(**STUDY)
@@ -114,9 +121,10 @@ def test_results_are_what_the_functions_give(again):
 )
 def test_an_edit_refits_its_cells_and_no_others(again, old, new, sent, refitted):
     before = again.results("a")
+    mark_fitted(again)
     with_lab(again, LAB.replace(old, new)).fit()
     after = again.results("a")
-    changed = (after.fit_seconds != before.fit_seconds).sum([*after.sizes.keys() - {"estimator"}])
+    changed = (after.fit_seconds > 0).sum([*after.sizes.keys() - {"estimator"}])
     assert len(again.fitted) == sent
     assert +Counter(changed.to_series().to_dict()) == refitted
     if ".sum()" in new:
@@ -241,12 +249,13 @@ def test_global_random_numbers_are_repeatable(here):
 
 
 def test_without_stored_fits_a_new_metric_refits(here):
-    before = one_cell(here, LAB, factors=False)
+    one_cell(here, LAB, factors=False)
+    mark_fitted(here)
     with pytest.raises(ValueError, match="factors: false"):
         ztpdist.load_cell("results", "a")
     after = one_cell(here, LAB, factors=False, metrics="lab:worst")
     assert after.worst > 0
-    assert after.fit_seconds != before.fit_seconds
+    assert after.fit_seconds > 0
 
 
 def test_the_dry_run_counts_the_stored_fits(here):

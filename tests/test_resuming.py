@@ -10,8 +10,9 @@ from functools import partial
 import psutil
 import pytest
 import xarray as xr
-from conftest import StudyFolder, listening_hosts, wait_until
+from conftest import StudyFolder, wait_until
 from distributed import LocalCluster
+from strangers import listening
 
 import ztpdist
 from ztpdist.study import progress
@@ -50,9 +51,9 @@ def gone(processes):
 
 
 def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
-    study.write(**LONG)
+    study.write_slowed(**LONG)
     run, family = under_way(study)
-    assert listening_hosts(family) == {"127.0.0.1"}
+    assert {host for host, _ in listening(family)} == {"127.0.0.1"}
     run.kill()
     wait_until(lambda: gone(family), 10)
 
@@ -80,13 +81,14 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
 
     for chunk in study.output.glob("tensors/*/counts/c/0/0/0"):
         chunk.unlink()
+    study.hurry()
     assert "Regenerated 1" in study.run()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
     xr.testing.assert_equal(study.results("a").seconds.where(so_far.seconds > 0), so_far.seconds)
 
 
 def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expected):
-    study.write(**LONG)
+    study.write_slowed(**LONG)
     run, family = under_way(study)
     job = next(p for p in family if "ztpdist.cli.steps" in p.cmdline())
     next(p for p in family if "--multiprocessing-fork" in p.cmdline()).kill()
@@ -96,6 +98,7 @@ def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expect
         assert "A run is in progress" in study.cli("status", "study.yaml").stdout
     finally:
         job.resume()
+    study.hurry()
     assert run.wait(200) == 0, run.text()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
 
@@ -115,9 +118,10 @@ def test_a_run_paused_in_the_middle_of_a_save_keeps_no_command_waiting(here, mon
 
 
 def test_a_disk_that_takes_no_more_loses_nothing(study, expected):
-    run, family = under_way(study.write(**LONG))
+    run, family = under_way(study.write_slowed(**LONG))
     job = next(p for p in family if "ztpdist.cli.steps" in p.cmdline())
     job.rlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+    study.hurry()
     assert run.wait(100) != 0
     assert "cells.sqlite" in run.text()
     assert 0 < study.saved() < CELLS

@@ -43,7 +43,8 @@ def shown(job):
 
 def processes_of(job):
     tasks = subprocess.check_output(["scontrol", "listpids", job], text=True)
-    return [psutil.Process(int(pid)) for pid in re.findall(r"^\s*(\d+)", tasks, re.M)]
+    pids = set(map(int, re.findall(r"^\s*(\d+)", tasks, re.M)))
+    return [process for process in psutil.process_iter() if process.pid in pids]
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def expected(tmp_path_factory):
 def test_cancelled_jobs_are_replaced(study, expected):
     for stray in ("numpy.py", "random.py"):
         (study.folder / stray).write_text("raise SystemExit('a stray module was imported')")
-    run = study.write(**STUDY, cluster=SLURM | {"jobs": 1, "cores": 2}).start()
+    run = study.write_slowed(**STUDY, cluster=SLURM | {"jobs": 1, "cores": 2}).start()
     wait_until(study.saved)
     (job,) = queued()
     script = subprocess.check_output(["scontrol", "write", "batch_script", job, "-"], text=True)
@@ -74,6 +75,7 @@ def test_cancelled_jobs_are_replaced(study, expected):
     }
     subprocess.run(["scancel", job], check=True)
     assert study.saved() < 400
+    study.hurry()
     assert run.wait(200) == 0, run.text()
     xr.testing.assert_equal(study.results("a").relative_error, expected)
     assert len(list(study.output.glob("logs/slurm/*.log"))) == 2
@@ -134,7 +136,7 @@ def test_memory_is_asked_for_in_slurms_units_and_the_sites_way(study, monkeypatc
 
 
 def test_the_driver_runs_as_a_job_and_resumes_when_requeued(study, expected):
-    study.write(**STUDY, cluster=SLURM | {"jobs": 1})
+    study.write_slowed(**STUDY, cluster=SLURM | {"jobs": 1})
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     command = ["sbatch", "--parsable", "-o", "log", ROOT / "workflow/driver.sbatch", "study.yaml"]
     driver = subprocess.check_output(command, cwd=study.folder, env=os.environ | path, text=True)
@@ -144,6 +146,7 @@ def test_the_driver_runs_as_a_job_and_resumes_when_requeued(study, expected):
         subprocess.run(["scancel", "--batch", "--signal=USR1", driver], check=True)  # Time is up.
         wait_until(lambda: queued("%i:%T") == [f"{driver}:PENDING"])
         before = study.saved()
+        study.hurry()
         wait_until(lambda: not queued(), 200)
     finally:
         subprocess.run(["scancel", driver])
