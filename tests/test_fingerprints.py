@@ -110,3 +110,73 @@ def test_an_installed_function_is_followed_too(tmp_path, monkeypatch):
     module.write_text("def f():\n    return 2\n")
     with pytest.raises(ImportError, match="restart the workers"):
         Library("elsewhere").find("installed_lab:f")[0]()
+
+
+REGISTRY = "TABLE = {}\ndef register(f):\n    TABLE[f.__name__] = f\n    return f\n"
+INDIRECT = {
+    "a call in an assignment": {
+        "lab.py": "class M:\n    def tune(self, x): self.x = x\nm = M()\nlog = m.tune(1.0)\n"
+        "def f(): return m.x"
+    },
+    "an alias": {
+        "lab.py": "ALL = {'a': {}}\na = ALL['a']\na['x'] = 1.0\ndef f(): return ALL['a']['x']"
+    },
+    "a global": {
+        "lab.py": "X = 0\ndef setup(x):\n    global X\n    X = x\ndone = setup(1.0)\n"
+        "def f(): return X"
+    },
+    "another module's decorator": {
+        "reg.py": REGISTRY,
+        "lab.py": "from reg import *\n@register\ndef g(): return 1.0\ndef f(): return TABLE['g']()",
+    },
+    "an import for its effect": {
+        "reg.py": REGISTRY,
+        "plug.py": "import reg\nreg.TABLE['x'] = 1.0",
+        "lab.py": "import plug, reg\ndef f(): return reg.TABLE['x']",
+    },
+    "a subclass": {
+        "lab.py": "class A:\n    kinds = []\n    def __init_subclass__(c): A.kinds.append(c)\n"
+        "class B(A):\n    x = 1.0\ndef f(): return A.kinds[0].x"
+    },
+    "a name in text": {
+        "lab.py": "import sys\nX = 1.0\ndef f(): return getattr(sys.modules[__name__], 'X')"
+    },
+    "not as a script": {
+        "lab.py": "if __name__ == '__main__':\n    X = 0\nelse:\n    X = 1.0\ndef f(): return X"
+    },
+    "a folder put on the path": {
+        "src/core.py": "X = 1.0",
+        "lab.py": "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/src')\n"
+        "from core import X\ndef f(): return X",
+    },
+}
+
+
+def edited(folder, files):
+    """`lab:f` as it is, and with 2.0 for 1.0."""
+    for value in ("1.0", "2.0"):
+        for name, text in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text.replace("1.0", value))
+        yield Library(folder).find("lab:f")[0]
+
+
+@pytest.mark.parametrize("way", INDIRECT)
+def test_an_edit_that_changes_the_result_changes_the_version(tmp_path, monkeypatch, way):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    before, after = edited(tmp_path, INDIRECT[way])
+    assert (before(), after()) == (1, 2)
+    assert before.version != after.version
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def make(x): return lambda: x\nf = make(3)\ng = make(1.0)",
+        "class A: pass\nclass B(A): x = 3\nclass C(A): x = 1.0\ndef f(): return B.x",
+        "from functools import cache\n@cache\ndef g(): return 1.0\n@cache\ndef f(): return 3",
+    ],
+)
+def test_editing_a_sibling_changes_no_version(tmp_path, text):
+    before, after = edited(tmp_path, {"lab.py": text})
+    assert before.version == after.version

@@ -215,6 +215,7 @@ def test_a_bad_function_fails_its_cells_with_a_reason(here, key, code, reason):
         ("lab:f", "import absent", r"No module named 'absent' \(lab.py, line 1\)"),
         ("lab.py:f", "", "without .py"),
         ("lab:f", "def f(X): pass", "needs 'X'"),
+        ({"use": "lab:f", "w": {0: 5}}, "def f(w): pass", "keys .* must be text"),
         ({"use": "lab:f", "widht": 1}, "def f(width=1): pass", "Did you mean 'width'"),
     ],
 )
@@ -231,6 +232,8 @@ def test_a_function_that_cannot_be_called_stops_the_run(here, capsys, use, code,
     [
         "__import__('pyttb').ktensor(f, np.array([2.0]))",
         "__import__('tensorly').cp_tensor.CPTensor((np.array([2.0]), f))",
+        "__import__('pyttb').ttensor(__import__('pyttb').tensor(np.full((1, 1, 1), 2.0)), f)",
+        "__import__('tensorly').tucker_tensor.TuckerTensor((np.full((1, 1, 1), 2.0), f))",
         "type('Fit', (), {'rates': lambda self: np.full((5, 5, 5), 2)})()",
         "__import__('ztpdist').fit(np.full((5, 5, 5), 2), method='constant', mask=counts >= 0)",
     ],
@@ -238,6 +241,41 @@ def test_a_function_that_cannot_be_called_stops_the_run(here, capsys, use, code,
 def test_other_libraries_results_are_understood(here, made):
     one_cell(here, f"def f(counts):\n f = [np.ones((5, 1))] * 3\n return {made}", methods="lab:f")
     assert ztpdist.load_cell("results", "a").rates() == pytest.approx(2)
+
+
+def test_a_metric_that_alters_the_fit_harms_no_other(here):
+    code = f"{LAB}\ndef spoil(fit):\n    fit.factors[0][:] = 0\n    return 1"
+    cell = one_cell(here, code, methods="lab:told", metrics=["lab:spoil", "lab:mae"])
+    shutil.rmtree(here.output)
+    assert cell.mae == one_cell(here, code, methods="lab:told", metrics="lab:mae").mae
+
+
+def test_a_fixed_option_is_shown_at_its_own_value_alone(here):
+    fixed, swept = ({"use": "lab:smooth", "width": w} for w in (2, [3, np.inf]))
+    code = LAB.replace("+= width", "+= min(width, 9)")
+    status = one_cell(here, code, methods=[fixed, swept]).status
+    assert status.width.values.tolist() == [2, 3, np.inf]
+    assert (status == "converged").values.tolist() == [[True, False, False], [False, True, True]]
+    write_report(here.load())
+
+
+def test_paired_differences_say_how_many_pairs_are_missing(here):
+    code = "def f(counts, rng):\n    assert rng.random() < 0.5\n    return counts"
+    cells = one_cell(here, code, methods=["constant", "lab:f"], replicates=12)
+    write_report(here.load())
+    missing = f"{int((cells.status == 'failed').sum())} pairs missing"
+    assert missing in (here.output / "report.html").read_text()
+
+
+def test_a_report_after_an_edit_keeps_the_run_before_it(again, capsys):
+    before = again.results("a").relative_error
+    with_lab(again, LAB.replace("+= width", "+= 2 * width"))
+    assert main(["report", "study.yaml"]) == 0
+    assert "lab:smooth was edited" in capsys.readouterr().out
+    again.output.rename("moved")
+    assert main(["report", "moved/replay.yaml"]) == 0
+    assert not again.output.exists()
+    xr.testing.assert_equal(xr.open_zarr("moved/a.zarr").relative_error, before)
 
 
 def test_global_random_numbers_are_repeatable(here):

@@ -6,20 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from ztpdist.data.inputs import is_instance
 from ztpdist.model.cp import CPModel, DenseModel
 
 UNKNOWN_RANK = 0
 
 
 def as_model(result: Any, shape: tuple[int, ...]) -> CPModel | DenseModel:
-    """From dense rates, factors, anything with `rates()`, or pyttb's or TensorLy's CP tensor.
+    """From dense rates, factors, anything with `rates()`, or a tensor of pyttb's or TensorLy's.
 
     An error's message completes the sentence "It returned ...".
     """
     if callable(getattr(result, "rates", None)):
         result = result.rates()
-    factors = getattr(result, "factor_matrices", getattr(result, "factors", result))
-    weights = None if isinstance(result, CPModel) else getattr(result, "weights", None)
+    factors, weights = result.factors if isinstance(result, CPModel) else result, None
+    # Other kinds of model have factors too, beside a core or the like that must not be dropped.
+    if is_instance(result, "pyttb.ktensor"):
+        factors, weights = result.factor_matrices, result.weights
+    elif is_instance(result, "tensorly.cp_tensor.CPTensor"):
+        weights, factors = result
+    elif dense := getattr(result, "double", None) or getattr(result, "to_tensor", None):
+        factors = result = dense()
     if isinstance(factors, tuple) and len(factors) == 2 and _are_matrices(factors[1]):
         weights, factors = factors
     if not _are_matrices(factors):

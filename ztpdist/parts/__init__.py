@@ -7,6 +7,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
@@ -121,7 +122,7 @@ class Part:
         if not self.version:
             return self.function(**arguments, **self.options)
         # Copies, so that a function that alters its arguments cannot alter another cell's.
-        arguments |= {n: v.copy() for n, v in arguments.items() if isinstance(v, np.ndarray)}
+        arguments = deepcopy(arguments)
         try:
             with _global_seed(seed):
                 return self.function(**arguments, **self.options)

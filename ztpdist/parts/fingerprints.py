@@ -11,6 +11,7 @@ import symtable
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.util import resolve_name
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ Chain = tuple[str, ...]
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
+_MUTABLE = (ast.Call, ast.Dict, ast.List, ast.Set, ast.comprehension)
+_AS_A_SCRIPT = ("__name__ == '__main__'", "'__main__' == __name__")
 _REACH_ANYTHING = {"globals", "eval", "exec"}
-_ON_IMPORT = ""
+_ON_IMPORT, _EFFECTS = "", "!"
 
 
 class Import(NamedTuple):
@@ -32,21 +35,50 @@ class Import(NamedTuple):
     loads: str
 
 
+class Effect(NamedTuple):
+    """A statement, and the parts of it that run on import and may alter what they can reach."""
+
+    statement: ast.stmt
+    running: list[ast.expr]
+
+
 class Module:
-    """A module's statements, by the names that they give a value or alter."""
+    """A module's statements, by the names that they give a value or alter.
+
+    `state` has the names of what can be altered in place, such as a table or an object.
+    """
 
     def __init__(self, name: str, path: str, source: bytes) -> None:
         self._package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
         self.statements: dict[str, list[ast.stmt]] = defaultdict(list)
         self.imports: list[Import] = []
+        self.effects: list[Effect] = []
+        self.state: set[str] = set()
+        self.text, self.references = cache(ast.unparse), cache(lambda s: [*self._references(s)])
         self.tree = _without_docstrings(ast.parse(source, path))
-        for statement in self.tree.body:
-            if isinstance(statement, ast.If) and "'__main__'" in ast.unparse(statement.test):
-                continue
+        for statement in _when_imported(self.tree.body):
             if not isinstance(statement, _DEFINITIONS):
                 self.imports += self.imports_in(statement)
-            for altered in self._altered_by(statement):
-                self.statements[altered].append(statement)
+            altered = self._altered_by(statement)
+            for root in altered:
+                self.statements[root].append(statement)
+            self.state |= altered - {_ON_IMPORT} if _holds_state(statement) else set()
+            for node in ast.walk(statement):
+                self.state.update(node.names if isinstance(node, ast.Global) else ())
+            if running := _running(statement):
+                self.effects.append(Effect(statement, running))
+
+    def _references(self, statement: ast.AST) -> Iterator[tuple[str, Chain]]:
+        """Each is in another module that the statement imports, or with "" in this one."""
+        names, imports = _global_names(statement), list(self.imports_in(statement))
+        for chain in dict.fromkeys(_chains(statement)):
+            if chain[0] in names & _REACH_ANYTHING or chain == ("sys", "modules"):
+                yield "", ()
+            if chain[0] in names:
+                yield "", chain
+            for found in imports:
+                if found.name == chain[0]:
+                    yield found.module, (*found.chain, *chain[1:])
 
     def imports_in(self, tree: ast.AST) -> Iterator[Import]:
         for node in ast.walk(tree):
@@ -65,72 +97,137 @@ class Module:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             return set()
         if isinstance(statement, _DEFINITIONS):
-            return {statement.name, *self._registers_with(statement.decorator_list)}
+            return {statement.name}
         if not isinstance(statement, _ASSIGNMENTS):
             return {_ON_IMPORT}
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         names = {chain[0] for target in targets for chain in _chains(target)}
         return {_ON_IMPORT} if names & {found.name for found in self.imports} else names
 
-    def _registers_with(self, decorators: list[ast.expr]) -> Iterator[str]:
-        """A decorator may file a function away: `@table.add`, or `@add` with a table it uses."""
-        for root, *rest in (chain for node in decorators for chain in _chains(node)):
-            if rest and root in self.statements:
-                yield root
-            for definition in list(self.statements.get(root, ())):
-                for name in _global_names(definition):
-                    if any(isinstance(s, _ASSIGNMENTS) for s in self.statements.get(name, ())):
-                        yield name
-
 
 class Fingerprint:
-    """`read` gives a module of the user's by name, and None for any other."""
+    """`read` gives a module of the user's by name, and None for any other.
 
-    def __init__(self, read: Callable[[str], Module | None], module: str, function: str) -> None:
-        self._read, self._home = read, module
-        self._seen: set[tuple[str, Chain]] = set()
-        self._texts: dict[tuple[str, str], list[str]] = {}
-        self.packages: set[str] = set()
-        self._visit(module, tuple(function.split(".")))
+    An `installed` package may be vast, so only its modules that the function reaches are read.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[str], Module | None],
+        module: str,
+        function: str,
+        installed: bool = False,
+    ) -> None:
+        used = _Reach(read, module)
+        used.visit(module, tuple(function.split(".")))
+        # What runs on import counts too, if it can get at something that the function reads.
+        left = []
+        for name, found in (used.modules if installed else imported_by(read, module)).items():
+            for statement, running in found.effects:
+                reach = _Reach(read, module, on_import=False)
+                for part in running:
+                    reach.follow(name, found, part)
+                left.append((name, found, statement, reach.state))
+        while touching := [effect for effect in left if effect[-1] & used.state]:
+            left = [effect for effect in left if effect not in touching]
+            for name, found, statement, _ in touching:
+                used.add(name, found, _EFFECTS, [statement])
+        self._texts, self.packages = used.texts, used.packages
 
     def __str__(self) -> str:
         used = sorted(item for item in self._texts.items() if item[1])
         return hashlib.blake2b(repr(used).encode(), digest_size=6).hexdigest()
 
-    def _visit(self, name: str, chain: Chain) -> None:
+
+def imported_by(read: Callable[[str], Module | None], name: str) -> dict[str, Module]:
+    """A module, and all the user's others that it may load."""
+    left, found = [name], dict[str, Module | None]()
+    while left:
+        if (name := left.pop()) and name not in found:
+            module = found[name] = read(name)
+            left.append(name.rpartition(".")[0])
+            left += (own.loads for own in module.imports_in(module.tree)) if module else ()
+    return {name: module for name, module in found.items() if module}
+
+
+class _Reach:
+    """All that some code can get at, in the user's modules."""
+
+    def __init__(
+        self, read: Callable[[str], Module | None], home: str, on_import: bool = True
+    ) -> None:
+        self._read, self._home, self._always = read, home, {_ON_IMPORT} if on_import else set()
+        self._seen: set[tuple[str, Chain]] = set()
+        self.texts: dict[tuple[str, str], list[str]] = {}
+        self.packages: set[str] = set()
+        self.modules: dict[str, Module] = {}
+        self.state: set[tuple[str, str]] = set()
+
+    def visit(self, name: str, chain: Chain) -> None:
         if (name, chain) in self._seen or len(chain) > 20:
             return
         self._seen.add((name, chain))
         if (module := self._read(name)) is None:
             self.packages.add(name.partition(".")[0])
             return
+        self.modules[name] = module
         if chain and self._read(f"{name}.{chain[0]}"):
-            self._visit(f"{name}.{chain[0]}", chain[1:])
+            self.visit(f"{name}.{chain[0]}", chain[1:])
         everything = {*module.statements, *(found.name for found in module.imports)}
-        for root in {_ON_IMPORT, *(chain[:1] or everything)}:
+        for root in {*self._always, *(chain[:1] or everything)}:
             imports = [found for found in module.imports if found.name == root]
-            statements = module.statements.get(root, [])
-            place = ("" if name == self._home else name, root)
-            if place not in self._texts:
-                self._texts[place] = [*map(ast.unparse, statements), *(i.loads for i in imports)]
-                for statement in statements:
-                    self._follow(name, module, statement)
+            self.state |= {(name, root)} if root in module.state else set()
+            if (place := self._place(name, root)) not in self.texts:
+                self.add(name, module, root, module.statements.get(root, []))
+                self.texts[place] += (found.loads for found in imports)
             for found in imports:
-                self._visit(found.module, (*found.chain, *chain[1:]) if root != "*" else ())
+                self.visit(found.module, (*found.chain, *chain[1:]) if root != "*" else ())
         for found in module.imports:
             if found.name == "*":
-                self._visit(found.module, chain)
+                self.visit(found.module, chain)
 
-    def _follow(self, name: str, module: Module, statement: ast.stmt) -> None:
-        names, imports = _global_names(statement), list(module.imports_in(statement))
-        if names & _REACH_ANYTHING:
-            self._visit(name, ())
-        for chain in _chains(statement):
-            if chain[0] in names:
-                self._visit(name, chain)
-            for found in imports:
-                if found.name == chain[0]:
-                    self._visit(found.module, (*found.chain, *chain[1:]))
+    def add(self, name: str, module: Module, root: str, statements: list[ast.stmt]) -> None:
+        self.texts.setdefault(self._place(name, root), []).extend(map(module.text, statements))
+        for statement in statements:
+            self.follow(name, module, statement)
+
+    def _place(self, name: str, root: str) -> tuple[str, str]:
+        return "" if name == self._home else name, root
+
+    def follow(self, name: str, module: Module, statement: ast.AST) -> None:
+        for other, chain in module.references(statement):
+            self.visit(other or name, chain)
+
+
+def _when_imported(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in statements:
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) in _AS_A_SCRIPT:
+            yield from statement.orelse
+        else:
+            yield statement
+
+
+def _running(statement: ast.stmt) -> list[ast.expr]:
+    """What it calls, is decorated with or derived from, and the items and attributes it sets."""
+    if isinstance(statement, ast.ClassDef):
+        keywords = (keyword.value for keyword in statement.keywords)
+        return [*statement.decorator_list, *statement.bases, *keywords]
+    if isinstance(statement, _DEFINITIONS):
+        return statement.decorator_list
+    return [
+        node
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Call)
+        or (isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load))
+    ]
+
+
+def _holds_state(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.ClassDef):
+        return any(map(_holds_state, statement.body))
+    if isinstance(statement, _DEFINITIONS):
+        return False
+    return any(isinstance(node, _MUTABLE) for node in ast.walk(statement))
 
 
 def _chains(node: ast.AST) -> Iterator[Chain]:
@@ -145,11 +242,12 @@ def _chains(node: ast.AST) -> Iterator[Chain]:
             yield from _chains(child)
 
 
-def _global_names(statement: ast.stmt) -> set[str]:
+def _global_names(statement: ast.AST) -> set[str]:
     tables, names = [symtable.symtable(ast.unparse(statement), "", "exec")], set()
     while tables:
         table = tables.pop()
-        names |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
+        symbols = (s for s in table.get_symbols() if s.is_referenced() or s.is_declared_global())
+        names |= {symbol.get_name() for symbol in symbols if symbol.is_global()}
         tables += table.get_children()
     return names
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ztpdist.checks import suggest
-from ztpdist.parts.fingerprints import Fingerprint
+from ztpdist.parts.fingerprints import Fingerprint, imported_by
 from ztpdist.parts.sources import Sources
 
 _NAME = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
@@ -103,7 +103,7 @@ class Library:
             raise ValueError("name a file's module without .py, such as my_lab for my_lab.py")
         if (name := self.sources.name_for(module)) is None:
             return Imported(module, function, version, None)
-        self.sources.read_with_imports(name)
+        imported_by(self.sources.read, name)  # Reads them, to be sent to the workers.
         return Imported(name, function, version, self.sources)
 
     def _declare(self, use: str) -> Declaration:
@@ -147,7 +147,7 @@ def _installed_fingerprint(module: str, function: str) -> Fingerprint:
     spec = find_spec(package)
     places = spec and (spec.submodule_search_locations or [spec.origin or ""])
     folder = Path(next(iter(places or ()), None) or "").parent
-    fingerprint = Fingerprint(Sources(folder, package).read, module, function)
+    fingerprint = Fingerprint(Sources(folder, package).read, module, function, installed=True)
     fingerprint.packages.add(package)
     return fingerprint
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
 import uuid
@@ -56,15 +57,6 @@ class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
                 self.files[name] = path, source
         return self._parsed[name]
 
-    def read_with_imports(self, name: str) -> None:
-        left, seen = [name], set()
-        while left:
-            if (name := left.pop()) and name not in seen:
-                seen.add(name)
-                left.append(name.rpartition(".")[0])
-                if module := self.read(name):
-                    left += (found.loads for found in module.imports_in(module.tree))
-
     @contextmanager
     def importable(self) -> Iterator[None]:
         """Lets these modules be imported, and then leaves the interpreter as it was."""
@@ -105,16 +97,24 @@ class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
 
     def _path(self, name: str) -> str | None:
         stem = name.replace(".", "/")
-        for path in (f"{stem}/__init__.py", f"{stem}.py"):
-            if (self.folder / path).is_file():
-                return path
+        for start in (stem, *(f"{inner.name}/{stem}" for inner in self._added_to_path())):
+            for path in (f"{start}/__init__.py", f"{start}.py"):
+                if (self.folder / path).is_file():
+                    return path
         return f"{stem}/__init__.py" if (self.folder / stem).is_dir() else None
+
+    def _added_to_path(self) -> list[Path]:
+        """The folders in this one, such as src, that a module may have put on `sys.path`."""
+        text = b"".join(source for _, source in self.files.values() if b"sys.path" in source)
+        quoted = re.findall(r"""['"/]([\w-]+)/?['"]""", text.decode(errors="ignore"))
+        return [self.folder / name for name in quoted if (self.folder / name).is_dir()]
 
     def _is_ours(self, name: str) -> bool:
         top = name.partition(".")[0]
         if self._package is not None:
             return top == self._package
-        elsewhere = [path for path in sys.path if Path(path).resolve() != self.folder.resolve()]
+        own = {path.resolve() for path in (self.folder, *self._added_to_path())}
+        elsewhere = [path for path in sys.path if Path(path).resolve() not in own]
         installed = PathFinder.find_spec(top, elsewhere)
         if not (installed or (self.folder / (self._path(top) or "")).is_file()):
             with suppress(ValueError):  # A bare folder may be the clone of an editable install.

@@ -32,6 +32,7 @@ _DASK_SETTINGS = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
+    "distributed.worker.daemon": False,  # A user's estimator may start processes of its own.
     # Their folders lie in one of this run, so workers need not take turns to look for stale ones.
     "distributed.worker.use-file-locking": False,
     "distributed.admin.tick.interval": "500ms",

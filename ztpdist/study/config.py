@@ -34,6 +34,7 @@ from ztpdist.study.fields import (
     matching,
     no_boolean,
 )
+from ztpdist.study.output import Output
 from ztpdist.study.study_file import overlaid, read_study_file
 
 
@@ -188,7 +189,7 @@ class Config(Section):
 def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Config:
     """Later files, and then `overrides`, change what earlier ones set."""
     merged: dict[str, Any] = {}
-    for layer in (*map(read_study_file, paths), overrides or {}):
+    for layer in (*map(_layer, paths), overrides or {}):
         merged = overlaid(merged, layer)
     try:
         config = Config.model_validate(merged)
@@ -199,6 +200,13 @@ def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None
     experiments = {name: _with_data_found(e, folder) for name, e in config.experiments.items()}
     code = str(folder / os.path.expanduser(config.code))
     return config.model_copy(update={"code": code, "experiments": experiments})
+
+
+def _layer(path: str | Path) -> Mapping[str, Any]:
+    """An output folder's own study file is about that folder, wherever it has been moved."""
+    content, home = read_study_file(path), Output(Path(path).expanduser().parent)
+    is_replay = Path(path).name == home.replay.name and home.state.is_dir()
+    return {**content, "output": str(home.folder)} if is_replay else content
 
 
 def _with_data_found(experiment: Experiment, folder: Path) -> Experiment:

@@ -44,6 +44,8 @@ class Entry(BaseModel):
         for option, values in options.items():
             if not str(option).isidentifier() or values in ([], ()):
                 raise ValueError(f"{option!r} of {use} is no option's name, or its list is empty.")
+        if not _has_text_keys(options):
+            raise ValueError(f"The keys within the options of {use} must be text. Quote them.")
         use = use.strip() if is_own(use) else use.strip().lower()
         return {"use": use, "name": name, "settings": json.dumps(options, default=_plain)}
 
@@ -59,6 +61,16 @@ class Entry(BaseModel):
     @property
     def swept(self) -> dict[str, list[Any]]:
         return {name: values for name, values in self.options.items() if isinstance(values, list)}
+
+    def values_of(self, option: str) -> list[Any]:
+        return self.swept.get(option, [self.options[option]] if option in self.options else [])
+
+
+def _has_text_keys(value: Any) -> bool:
+    """JSON would turn any other key into text, and a function would look for it in vain."""
+    if isinstance(value, Mapping):
+        return all(isinstance(key, str) for key in value) and _has_text_keys([*value.values()])
+    return not isinstance(value, list | tuple) or all(map(_has_text_keys, value))
 
 
 def _plain(value: Any) -> Any:
@@ -87,7 +99,7 @@ def labelled(listed: Iterable[Entry]) -> dict[str, Entry]:
 class Choices:
     """The entries under one key of an experiment, as axes: theirs, and one for each swept option.
 
-    An option's axis has the values of all the entries that sweep it.
+    An option's axis has the values of all the entries that set it.
     """
 
     def __init__(self, axis: str, listed: tuple[Entry, ...], taken: Collection[str]) -> None:
@@ -95,7 +107,7 @@ class Choices:
         self.axes: dict[str, tuple[Any, ...]] = {axis: tuple(self.entries)}
         self._option_axes: dict[str, str] = {}
         for option in dict.fromkeys(option for entry in listed for option in entry.swept):
-            values = [value for entry in listed for value in entry.swept.get(option, ())]
+            values = [value for entry in listed for value in entry.values_of(option)]
             if not all(type(value) in (int, float) for value in values):
                 values = [*map(_text, values)]
             name = f"{axis}_{option}" if option.casefold() in taken else option
@@ -105,8 +117,8 @@ class Choices:
         """What to use and its options. None where the entry does not list an option's value."""
         entry = self.entries[point[self.axis]]
         options = entry.options
-        for option, values in entry.swept.items():
-            wanted = point[self._option_axes[option]]
+        for option in options.keys() & self._option_axes:
+            wanted, values = point[self._option_axes[option]], entry.values_of(option)
             found = [v for v in values if (_text(v) if isinstance(wanted, str) else v) == wanted]
             if not found:
                 return None

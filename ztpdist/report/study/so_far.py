@@ -7,7 +7,7 @@ from ztpdist.study.cells import Study
 from ztpdist.study.data import DataSetting
 from ztpdist.study.gather import gather
 from ztpdist.study.output import PUBLISH_SECONDS, Output
-from ztpdist.study.replay import write_replay
+from ztpdist.study.replay import stored_study, write_replay
 from ztpdist.study.salvage import repair
 from ztpdist.study.tensors import ensure_tensors
 
@@ -24,9 +24,16 @@ def report_so_far(study: Study) -> list[str]:
             repaired = repair(output.database)
     with output.lock("publish", PUBLISH_SECONDS):
         notes = gather(study)
-        if idle:  # A run has written its own.
+        if idle and not output.replay.exists():  # A run's has the code that made the results.
             data = [setting for setting in study.settings if isinstance(setting, DataSetting)]
             ensure_tensors(output.tensors, data, 1)
             write_replay(study)
         write_report(study)
+    ran = stored_study(output.folder).library.declarations if output.replay.exists() else {}
+    for use, now in study.library.declarations.items():
+        if ran.get(use, now).version != now.version:
+            notes.append(
+                f"{use} was edited after the last run, so its cells are pending. "
+                f"`ztpdist report {output.folder}` shows that run again."
+            )
     return [note for note in (repaired, *notes, f"The report is {output.report}") if note]

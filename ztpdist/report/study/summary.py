@@ -103,8 +103,10 @@ class Summary:
         settings = self.points.drop(columns=["group", "estimator"])
         settings = settings.groupby(settings.index % len(values[0])).first()
         pairs = [
-            settings.join(mean_with_interval(values[later] - values[earlier])).assign(
-                estimator=methods[later], baseline=methods[earlier]
+            settings.join(mean_with_interval(gaps := values[later] - values[earlier])).assign(
+                estimator=methods[later],
+                baseline=methods[earlier],
+                lacking=np.isnan(gaps).reshape(len(gaps), -1).sum(axis=1),
             )
             for earlier, later in itertools.combinations(range(len(methods)), 2)
         ]
@@ -114,6 +116,7 @@ class Summary:
     def horizontal_axis(self) -> str:
         """The fraction, unless it is fixed and another number is swept."""
         numeric = [n for n in self.swept if isinstance(self.axes[n][0], int | float)]
+        numeric = [name for name in numeric if np.isfinite(self.axes[name]).all()]
         if "fraction" in numeric or not numeric:
             return "fraction"
         return max(numeric, key=lambda name: len(self.axes[name]))

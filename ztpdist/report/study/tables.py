@@ -94,11 +94,12 @@ def _differences(summary: Summary, metric: str) -> Table:
         pairs = {pair: rows for pair, rows in (pairs | turned).items() if pair[0] == focus}
         note += f" These are the pairs with {titles[focus]}; the CSV file has all."
 
-    def cell(row: Any) -> str:
-        if math.isnan(row["low"]):
-            return number(row["mean"])
-        star = " *" if row["low"] > 0 or row["high"] < 0 else ""
-        return f"{number(row['mean'])}{star}\n[{number(row['low'])}, {number(row['high'])}]"
+    def cell(row: Any) -> tuple[str, str]:
+        text = number(row["mean"])
+        if not math.isnan(row["low"]):
+            text += " *" if row["low"] > 0 or row["high"] < 0 else ""
+            text += f"\n[{number(row['low'])}, {number(row['high'])}]"
+        return text, f"{row['lacking']} pairs missing" if row["lacking"] and row["units"] else ""
 
     columns = {f"{titles[a]} − {titles[b]}": rows for (a, b), rows in pairs.items()}
     data = _tidy(summary, table[table["units"] > 0], _STATISTICS)
