@@ -250,3 +250,32 @@ def test_a_bin_with_a_blank_row_keeps_what_its_other_rows_counted(tmp_path, opti
     written = pd.read_csv(tmp_path / "completed.csv")
     assert written.a[table.a.isna()].between(12, 28).all()
     assert written.a[table.a.notna()].tolist() == table.a.dropna().tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*no usable cell")
+@pytest.mark.parametrize("options", [{}, {"rank": 1, "method": "poisson"}])
+def test_suppressed_counts_are_filled_within_their_bound(tmp_path, options):
+    true = np.random.default_rng(0).poisson([1, 9, 30], (80, 3))
+    table = pd.DataFrame(np.where(true < 10, "<10", true.astype(str)), columns=list("abc"))
+    table["date"] = pd.date_range("2024-01-01", periods=80)
+    reading = {"modes": "date", "wide": "site", "missing": ["<10"]}
+    fit = ztpdist.fit(ztpdist.read_counts(table, **reading), **options)
+    ztpdist.save_fit(fit, tmp_path, source=table, reading=reading)
+    assert pd.read_csv(tmp_path / "completed.csv")[list("abc")].values[true < 10].max() < 10
+    totals = ztpdist.load_fit(tmp_path).totals("site")
+    assert (totals.high - totals.low).tolist() == (9 * (true < 10).sum(axis=0)).tolist()
+    assert totals.total[1] == pytest.approx(true[:, 1].sum(), rel=0.1)
+    assert totals.note.str.contains("suppressed").tolist() == [True, True, False]
+
+
+def test_one_series_with_thousands_marks_is_completed_in_plain_digits(tmp_path):
+    true = np.random.default_rng(0).poisson(1500, 60)
+    seen = true * (np.arange(60) // 5 != 4)
+    dates = pd.date_range("2024-01-01", periods=60).strftime("%d.%m.%Y")
+    rows = (f"{date};" + f"{n:,}".replace(",", ".") for date, n in zip(dates, seen, strict=True))
+    (file := tmp_path / "one.csv").write_text("\n".join(["date;n", *rows]))
+    reading = ["--modes", "date", "--count", "n", "--decimal", ","]
+    assert main(["fit", str(file), *reading, "--out", str(tmp_path / "out")]) == 0
+    written = pd.read_csv(tmp_path / "out/completed.csv")
+    assert written.n[seen > 0].tolist() == true[seen > 0].tolist()
+    assert written.n.sum() == pytest.approx(true.sum(), rel=0.01)

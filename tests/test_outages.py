@@ -357,3 +357,59 @@ def test_a_known_closure_covers_blank_cells_and_whole_months():
 def test_species_that_come_and_go_are_not_filled_in(shared_data):
     counts = ztpdist.read_counts(shared_data / "portal_surveys.csv", "plot_id,species_id,year")
     assert ztpdist.fit(counts).totals().total[0] < 1.02 * counts.total
+
+
+@pytest.mark.parametrize("kind", ["an epidemic", "overdispersed", "weekdays"])
+@pytest.mark.parametrize("sites", [1, 3])
+def test_a_few_clean_series_gain_nothing(kind, sites):
+    rng, days = np.random.default_rng(5), np.arange(365)
+    rates = {
+        "an epidemic": 0.02 + 80 * np.exp(-(((days - 180) / 25) ** 2)),
+        "overdispersed": rng.gamma(1, 5, (sites, 365)),
+        "weekdays": 50 * (days[:21] % 7 < 5),
+    }[kind]
+    counts = daily(rng.poisson(rates * np.ones((sites, 1))))
+    assert ztpdist.fit(counts).totals().total[0] == pytest.approx(int(counts.sum()), rel=0.01)
+
+
+def test_lone_losses_in_one_series_are_still_found():
+    rng, days = np.random.default_rng(5), np.arange(365)
+    true = rng.poisson(0.02 + 80 * np.exp(-(((days[None] - 180) / 50) ** 2)))
+    fit = ztpdist.fit(daily(true * (rng.random(365) > 0.3)))
+    assert fit.totals().total[0] == pytest.approx(true.sum(), rel=0.05)
+
+
+@pytest.mark.parametrize(("end", "fill"), [("10-31", 0), ("04-30", 0), ("12-31", np.nan)])
+def test_a_gap_that_joins_a_yearly_closure_is_filled_in_season_alone(end, fill):
+    true = steady(pd.date_range("2020-01-01", "2023-12-31"))
+    true[0, ~true.date.dt.month.isin(range(4, 11))] = 0
+    counts = true.copy()
+    counts.loc["A", "2022-04-01" : f"2022-{end}"] = fill
+    added = (ztpdist.fit(counts).completed() - counts.fillna(0))[0]
+    assert float(added.sum()) == pytest.approx(int((true - counts.fillna(0)).sum()), rel=0.1)
+    assert added[true[0] == 0].sum() < 1
+
+
+def test_a_check_finds_a_site_that_fails_to_reopen():
+    counts = steady(pd.date_range("2020-01-01", "2023-04-30"))
+    counts[:, ~counts.date.dt.month.isin(range(4, 11))] = counts[0, -30:] = 0
+    found = ztpdist.fit(counts[:, :-61]).check(counts[:, -61:]).outages()
+    assert found[["site", "cells"]].values.tolist() == [["A", 30]]
+
+
+def test_sure_losses_are_found_however_rare_and_in_a_check_however_common():
+    counts = daily(np.random.default_rng(0).poisson(1000, (30, 200)))
+    counts[0, 100] = counts[:10, 172::4] = counts[4:, 173::4] = 0
+    fit = ztpdist.fit(counts[:, :170])
+    assert fit.outages().cells.tolist() == [1]
+    assert np.array_equal(flagged(fit.check(counts[:, 170:])), counts[:, 170:] == 0)
+
+
+def test_the_last_months_of_a_year_can_be_called_lost():
+    coords = {"site": list("AB"), "year": range(2019, 2024), "month": range(1, 13)}
+    counts = xr.DataArray(np.random.default_rng(0).poisson(100, (2, 5, 12)), coords)
+    counts[:, -1, 6:] = 0
+    assert "outside the record" in ztpdist.fit(counts).totals("year").note[4]
+    for end, total in (("2023-12", 2400), ("", 1200)):
+        known = [{"site": "", "start": "2023-05", "end": end}]
+        assert ztpdist.fit(counts, known=known).totals("year").total[4] == pytest.approx(total, 0.1)

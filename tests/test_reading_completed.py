@@ -32,7 +32,7 @@ def test_a_long_table_keeps_its_rows_and_gains_the_absent_ones(text):
     )
     assert text(given, modes="site,day", count="n") == (
         "id,site,day,n,filled,filled_\n"
-        '007,B,13/01/2020,"1,200",x,False\n'
+        "007,B,13/01/2020,1200,x,False\n"
         "8,A,14/01/2020,7,,True\n"
         "9,A,13/01/2020,7,,True\n"
         ",B,14/01/2020,7,,True\n"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import require_memory
+from ztpdist.data.blanks import Blanks, Partial
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.labels import Labels
 
@@ -38,8 +39,7 @@ class Counts:
         notes: What a reader decided, or left out, in reading a file.
         rows_left_out: How many of the file's rows it could not use.
         from_events: Whether the file was a log, in which a label with no event does not appear.
-        partial: What was counted in cells that are unknown because some of their rows are blank.
-            Its exposure is the share of each cell's rows that have a count.
+        partial: What the file still says about some unknown cells.
     """
 
     shape: tuple[int, ...]
@@ -53,7 +53,7 @@ class Counts:
     rows_left_out: int = 0
     structural: Counts | None = None
     from_events: bool = False
-    partial: Counts | None = None
+    partial: Partial | None = None
 
     def __post_init__(self) -> None:
         shape, coords = check_shape(self.shape), np.asarray(self.coords)
@@ -211,14 +211,8 @@ class Counts:
         """The dense tensor with its labels."""
         return (self.labels or Labels.default(self.shape)).attach(self.to_numpy(), "counts")
 
-    def counted_and_blank(self) -> tuple[np.ndarray, np.ndarray]:
-        """Dense tensors of what was counted in each cell, and the share of it that is unknown."""
-        counted = self.to_numpy()
-        blank = np.isnan(counted).astype(np.float32)
-        counted[blank > 0] = 0
-        if (part := self.partial) is not None and part.exposure is not None:
-            counted[*part.coords], blank[*part.coords] = part.values, 1 - part.exposure
-        return counted, blank
+    def blanks(self) -> Blanks:
+        return Blanks.of(self.to_numpy(), self.partial)
 
     def dense_exposure(self) -> np.ndarray | float:
         """NaN where it is not known."""
@@ -289,7 +283,8 @@ def _in_order(
 def check_shape(shape: Sequence[int]) -> tuple[int, ...]:
     shape = tuple(int(size) for size in shape)
     if len(shape) < 2:
-        raise ValueError(f"Counts need at least two modes, but the shape is {shape}.")
+        advice = " For a single series, add a mode of size 1." * len(shape)
+        raise ValueError(f"Counts need at least two modes, but the shape is {shape}.{advice}")
     if not all(0 < size <= MAX_MODE_SIZE for size in shape):
         raise ValueError(f"Each mode needs 1 to {MAX_MODE_SIZE:,} indices; the shape is {shape}.")
     return shape

@@ -124,9 +124,9 @@ def answers(
             tuple(place[cells[axis]] for place, axis in zip(places, axes, strict=True))
         ]
 
-    filled = ((ledger.blank > 0) | (ledger.lost > 0.5)) & (ledger.expected > 0)
+    filled = ((ledger.blanks.share > 0) | (ledger.lost > 0.5)) & (ledger.expected > 0)
     tables["completed"] = completed_table(
-        source, counts, at(ledger.counted + ledger.added), at(filled), **reading or {}
+        source, counts, at(ledger.blanks.counted + ledger.added), at(filled), **reading or {}
     )
     return tables
 

@@ -36,7 +36,11 @@ def overview(ledger: TimedLedger) -> Figure:
 
     losses = by_site(ledger.added * (ledger.lost > 0.5))
     planes = np.array(
-        [by_site(ledger.counted), losses, *map(by_site, (ledger.blank, 1 - ledger.blank))]
+        [
+            by_site(ledger.blanks.counted),
+            losses,
+            *map(by_site, (blank := ledger.blanks.share, 1 - blank)),
+        ]
     )
     named = len(losses) <= _NAMED_ROWS
     if not named:

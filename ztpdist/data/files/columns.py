@@ -15,6 +15,7 @@ from ztpdist.data.files import dates
 from ztpdist.data.files.options import ReadOptions
 
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"}
+_BOUND = re.compile(r"(<|<=|≤|\d+ ?(?:-|–|to)) ?(\d{1,9})")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?")  # 250.10 is a code, and stays text.
 _NUMBERS = {
@@ -153,6 +154,32 @@ def numbers(
                 "thousands mark. Give --decimal . or --decimal ,"
             )
     return readings[usual if usual in valid else valid[0]][codes]
+
+
+def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) -> pd.Series:
+    """A column of counts, with those that other programs would misread as plain digits."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    codes, texts = distinct(column)
+    marks = filter(None, (options.decimal, usual, *_NUMBERS))
+    readings = np.array([[_number(_plain(text), mark) for text in texts] for mark in marks])
+    whole = np.isfinite(readings) & (readings == np.floor(readings))
+    values = readings[whole.argmax(axis=0), range(len(texts))]
+    changed = (whole.any(axis=0) & (pd.to_numeric(texts, errors="coerce") != values))[codes]
+    plain = np.array([f"{value:.0f}" for value in values], object)
+    return column.mask(changed, pd.Series(plain[codes], column.index)) if changed.any() else column
+
+
+def bounds(options: ReadOptions) -> dict[str, float]:
+    """The spellings of "not known" that give a greatest count, such as <5, ≤4 and 1-4."""
+    found = (_BOUND.fullmatch(_plain(text)) for text in options.missing)
+    return {m[0]: max(int(m[2]) - (m[1] == "<"), 0) for m in found if m}
+
+
+def greatest(column: pd.Series, known: dict[str, float]) -> np.ndarray:
+    """Each row's bound, or infinity."""
+    codes, texts = distinct(column)
+    return np.array([known.get(_plain(text), np.inf) for text in texts])[codes]
 
 
 def without_codes(values: np.ndarray, options: ReadOptions) -> np.ndarray:

@@ -56,6 +56,8 @@ def completed_table(
         tied = zeros.ties(own) if isinstance(sheet, Sheet) and given.absent is None else []
         return _long(counts, *_fills(counts, filled, flags, tied))
     cells, amounts = _fills(counts, filled, flags, zeros.ties(own) if given.absent is None else [])
+    for at in table.at_counts:  # Or 1.544 would stand beside a filled 1506.
+        frame[at] = columns.without_marks(frame[at], given, sheet.usual_decimal)
     result = _written(frame, sheet.header, table, cells, amounts, given)
     if isinstance(source, pd.DataFrame):  # Its headers need not be text.
         flat = source.columns.nlevels == 1

@@ -25,11 +25,11 @@ class KnownFile(NamedTuple):
     date_order: str | None
 
 
-def read_known(source: Any, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+def read_known(source: Any, timeline: Timeline, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Events as in `TimedLedger`, and whether each one's zeros were lost or are true.
 
-    An empty label means all of them, an empty time the record's own end, and an empty
-    probability 1.
+    An empty label means all of them, an empty time that end of the record's `span` of columns, and
+    an empty probability 1.
     """
     source, order = source if isinstance(source, KnownFile) else (source, None)
     if not isinstance(source, str | PathLike):
@@ -52,7 +52,7 @@ def read_known(source: Any, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]
             given = (texts[n] != "").to_numpy()
             plain = texts[n][given].str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
             events[given, n] = labels.index(mode, plain.to_numpy(str))
-        events[:, -2:] = _columns(texts[[len(modes), len(modes) + 1]], timeline, options)
+        events[:, -2:] = _columns(texts[[len(modes), len(modes) + 1]], timeline, span, options)
         written = texts.get(len(modes) + 2, pd.Series("", texts.index)).replace("", "1")
         chances = pd.to_numeric(written.str.replace(",", "."), errors="coerce")
         if (bad := ~chances.between(0, 1)).any():
@@ -63,7 +63,9 @@ def read_known(source: Any, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]
     return events, (chances >= 0.5).to_numpy()
 
 
-def _columns(ends: pd.DataFrame, timeline: Timeline, options: ReadOptions) -> np.ndarray:
+def _columns(
+    ends: pd.DataFrame, timeline: Timeline, span: np.ndarray, options: ReadOptions
+) -> np.ndarray:
     """For each row, the first column from its start, and the one after its end."""
     real, texts = timeline.columns >= 0, pd.Series(ends.to_numpy().T.ravel(), dtype=object)
     order, blank = np.argsort(timeline.columns[real]), (ends == "").to_numpy().T
@@ -97,7 +99,7 @@ def _columns(ends: pd.DataFrame, timeline: Timeline, options: ReadOptions) -> np
         found = spans + np.array([[0], [1]])
     if (backward := (spans[1] < spans[0]) & ~blank.any(axis=0)).any():
         raise ValueError(f"row {ends.index[backward.argmax()]:,} ends before it starts.")
-    return np.append(places, timeline.steps)[np.where(blank, [[0], [len(places)]], found)].T
+    return np.where(blank, span[:, None], np.append(places, timeline.steps)[found]).T
 
 
 def _bare(text: str) -> str:

@@ -12,6 +12,7 @@ from ztpdist.data.files import bins, columns, rows, totals, wide
 from ztpdist.data.files.options import ReadOptions, split_unit
 from ztpdist.data.files.sheets import ROW_NAMES, Sheet
 from ztpdist.data.labels import Labels
+from ztpdist.data.time import Timeline
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Table:
         at_counts: The count columns. An event log has none.
         at_unused: The columns that the options say nothing about.
         coords: Each entry's cell.
+        most: Each entry's bound, if some are suppressed.
     """
 
     rows: pd.Index
@@ -32,6 +34,7 @@ class Table:
     at_unused: list[int]
     coords: np.ndarray
     values: np.ndarray
+    most: np.ndarray | None
     exposure: np.ndarray | None
     labels: Labels
     notes: list[str]
@@ -123,12 +126,17 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
         names.insert(place, split_unit(options.wide or "column")[0])
         at_labels.insert(place, None)
         exposure = None if exposure is None else np.tile(exposure, len(kept))
+    elif len(modes) == 1 and Timeline.of(Labels(tuple(names), (modes[0][1],))):
+        modes.insert(0, (np.zeros(len(frame), np.int32), np.array([header[at_counts[0]]], object)))
+        names.insert(0, "series")
+        at_labels.insert(0, None)
     if options.date_format and not any(labels.dtype.kind == "M" for _, labels in modes):
         raise ValueError(f"no mode has all its labels in the --date-format {options.date_format}.")
     entries = values.T.ravel() if at_counts else np.ones(len(frame))
     if at_counts and (fault := first_bad_count(entries)):
         column, row = divmod(fault[0], len(frame))
         raise _bad_count(frame.index[row], header[at_counts[column]], entries[fault[0]], fault[1])
+    known = columns.bounds(options) if at_counts else {}
     return Table(
         rows=frame.index,
         at_modes=at_labels,
@@ -136,6 +144,7 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
         at_unused=at_unused,
         coords=np.array([index for index, _ in modes]),
         values=entries,
+        most=np.ravel([columns.greatest(frame[at], known) for at in at_counts]) if known else None,
         exposure=exposure,
         labels=Labels(tuple(names), tuple(labels for _, labels in modes)),
         notes=notes,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtr
 
+from ztpdist.data.blanks import Blanks, Partial
 from ztpdist.data.cells import unravel
 from ztpdist.data.counts import Counts
 from ztpdist.data.files import columns, dates
@@ -43,12 +44,14 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     counts, notes = listed(table), list(table.notes)
     if not table.at_counts:
         _check_is_a_log(counts, table, sheet, options, notes)
-    elif spoiled := np.isnan(counts.values).any() and np.nansum(table.values) - counts.total:
-        counts = counts.but(partial=_partly_counted(counts, table))
-        notes.append(
-            f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes that "
-            "cell unknown. Totals keep them, and fill only the empty ones."
-        )
+    elif np.isnan(counts.values).any():
+        if spoiled := np.nansum(table.values) - counts.total:
+            notes.append(
+                f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes "
+                "that cell unknown. Totals keep them, and fill only the empty ones."
+            )
+        if spoiled or table.most is not None:
+            counts = counts.but(partial=_partly_known(counts, table))
     absent, tied = counts.size - len(counts.values), []
     lists_zeros = options.is_wide or (table.values == 0).any()
     if options.absent == "unknown":
@@ -69,12 +72,13 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     )
 
 
-def _partly_counted(counts: Counts, table: Table) -> Counts:
-    cell, known = counts.locate(table.coords), ~np.isnan(table.values)
+def _partly_known(counts: Counts, table: Table) -> Partial:
+    cell, blank = counts.locate(table.coords), np.isnan(table.values)
     counted = np.bincount(cell, np.nan_to_num(table.values))
-    share = np.bincount(cell, known) / np.bincount(cell)
-    at = (counted > 0) & (share < 1)  # Zeros beside blanks may well be lost too.
-    return Counts(counts.shape, counts.coords[:, at], counted[at], exposure=share[at])
+    share = np.bincount(cell, blank) / np.bincount(cell)
+    most = np.bincount(cell, np.where(blank, np.inf if table.most is None else table.most, 0))
+    at = (share > 0) & ((counted > 0) | np.isfinite(most))  # Zeros beside blanks may be lost too.
+    return Partial(counts.coords[:, at], Blanks(counted[at], share[at], most[at]))
 
 
 def ties(counts: Counts) -> list[Tie]:

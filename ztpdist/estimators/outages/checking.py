@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ztpdist.data.blanks import Blanks
 from ztpdist.data.chunked import loaded
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import as_counts, from_dense
@@ -56,8 +57,7 @@ def check(
         labels=new.labels,
         labelled=fit.labels is not None,
         counts=new.values,
-        counted=new.counted,
-        blank=new.blank,
+        blanks=new.blanks,
         expected=timeline.unfold(rates)[new.region] * new.exposure * inside,
         lost=timeline.unfold(lost)[new.region] * inside,
         timeline=own,
@@ -77,7 +77,7 @@ class _Newer:
         axes = [given.position(mode) for mode in old.modes]
         values = [given.values[axis] for axis in axes]
         arrays = [counts.to_numpy(), np.broadcast_to(counts.dense_exposure(), counts.shape)]
-        arrays += [*counts.counted_and_blank(), *Record.marks(counts)]
+        arrays += [*counts.blanks(), *Record.marks(counts)]
         arrays = [array.transpose(axes) for array in arrays]
         for mode in fit.timeline.series_modes:
             try:
@@ -95,7 +95,8 @@ class _Newer:
                 at = np.append(at, np.setdiff1d(range(len(old.values[mode])), at))
             values[mode] = old.values[mode][at]
         self.labels = Labels(old.modes, tuple(values))
-        self.values, self.exposure, self.counted, self.blank, *self._marks = arrays
+        self.values, self.exposure = arrays[:2]
+        self.blanks, self._marks = Blanks(*arrays[2:5]), arrays[5:]
         self.timeline = own = Timeline(self.labels, time)
         matrix = own.fold(self.values)
         self.outside = own.unfold(np.broadcast_to(own.outside(matrix), matrix.shape))

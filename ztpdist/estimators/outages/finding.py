@@ -82,11 +82,14 @@ class Record:
         """Take the zeros in known outages as lost, or else as true. Later rows overrule earlier."""
         from ztpdist.data.files.known import read_known
 
-        events, were_lost = read_known(table, self.timeline)
+        outside = self.timeline.outside(np.where(self.known, self.counts, np.nan))
+        span = np.flatnonzero(~outside)[[0, -1]] + [0, 1]
+        events, were_lost = read_known(table, self.timeline, span)
         rows = paint(events, (*self.timeline.series_shape, self.timeline.steps)).reshape(
             self.off.shape
         )
         lost = np.append(were_lost, False)[rows]
+        self.closed &= ~(lost & outside)
         self.off[lost & self.suspect] = 1
         self.closed |= (rows >= 0) & ~lost & (self.counts == 0)
         self.events, self.stated = events[were_lost], int(were_lost.sum())

@@ -18,7 +18,7 @@ from ztpdist.model.likelihoods import Likelihood
 _NEGLIGIBLE = 1e-3
 _CELLS_THAT_A_SHARE_IS_WORTH = 20
 _MOST_SCORED = 20_000
-_COST_OF_A_SHARE, _COST_OF_A_SPREAD = 3.0, 0.5  # In units of log-likelihood.
+_COST_OF_A_SHARE, _COST_OF_A_SPREAD = 5.0, 0.5  # In units of log-likelihood.
 
 
 class Opinion(NamedTuple):

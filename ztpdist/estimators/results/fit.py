@@ -143,8 +143,8 @@ class Fit(Estimate):
 
         A cell with an exposure of 0 has 0, and one whose exposure is not known has NaN.
         """
-        cells, (completed, blank) = self.data.with_rest_listed(), self.data.counted_and_blank()
-        completed += blank * np.where(blank > 0, self._dense_expected(), 0)
+        cells, blanks = self.data.with_rest_listed(), self.data.blanks()
+        completed = blanks.counted + blanks.filled(self._dense_expected())
         completed[*cells.coords] += self.chance_lost(cells) * self.expected(cells)
         if message := self.unfounded():
             warnings.warn(message, FitWarning, stacklevel=2)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ztpdist.checks import require_memory, tails
+from ztpdist.data.blanks import Blanks
 from ztpdist.data.groups import Grouping
 from ztpdist.data.labels import Labels
 from ztpdist.data.time import Timeline
@@ -29,8 +30,6 @@ class Ledger(ABC):
 
     Attributes:
         counts: NaN where unknown.
-        counted: What was counted in each cell, though it may be unknown as a whole.
-        blank: The share of each cell that is unknown.
         expected: The mean true count. NaN where the exposure is unknown.
         lost: For each zero, the probability that it is false.
     """
@@ -38,8 +37,7 @@ class Ledger(ABC):
     labels: Labels
     labelled: bool
     counts: np.ndarray
-    counted: np.ndarray
-    blank: np.ndarray
+    blanks: Blanks
     expected: np.ndarray
     lost: np.ndarray
     timeline: Timeline | None = None
@@ -47,11 +45,17 @@ class Ledger(ABC):
     @cached_property
     def missing(self) -> np.ndarray:
         """The share of a cell's expected count that is not in the data."""
-        return self.blank + self.lost
+        return self.blanks.share + self.lost
 
     @cached_property
     def added(self) -> np.ndarray:
-        return np.nan_to_num(self.missing * self.expected)
+        return np.nan_to_num(self._hidden)
+
+    @property
+    def _hidden(self) -> np.ndarray:
+        return self.blanks.filled(self.expected) + self.lost * np.where(
+            self.lost > 0, self.expected, 0
+        )
 
     def false_zero_probability(self) -> Any:
         return self._labelled(
@@ -59,18 +63,23 @@ class Ledger(ABC):
         )
 
     def completed(self) -> Any:
-        return self._labelled(
-            self.counted + self.missing * np.where(self.missing > 0, self.expected, 0),
-            "completed",
-        )
+        return self._labelled(self.blanks.counted + self._hidden, "completed")
 
     def sums(self, groups: np.ndarray, count: int, level: float = 0.9) -> np.ndarray:
-        """The observed and corrected totals of groups of cells, and the ends of their intervals."""
-        used = groups >= 0
+        """The observed and corrected totals of groups of cells, and the ends of their intervals.
+
+        Those allow a suppressed count any value up to its bound.
+        """
+        used, blanks = groups >= 0, self.blanks
+        bounded = used & blanks.bounded
         observed, added = (
-            np.bincount(groups[used], a[used], count) for a in (self.counted, self.added)
+            np.bincount(groups[used], a[used], count) for a in (blanks.counted, self.added)
         )
-        return observed + np.vstack([0 * added, added, self._interval(groups, added, level)])
+        guessed, most = (
+            np.bincount(groups[bounded], a[bounded], count) for a in (self.added, blanks.most)
+        )
+        low, high = self._interval(np.where(bounded, -1, groups), (added - guessed).clip(0), level)
+        return observed + np.array([0 * added, added, low, high + most])
 
     def _labelled(self, array: np.ndarray, name: str) -> Any:
         return self.labels.attach(array, name) if self.labelled else array
@@ -102,6 +111,7 @@ class Ledger(ABC):
                 "includes a series that never has a count",
                 self._unfounded & (self.counts == 0) & (self.missing <= 0.5),
             ),
+            ("includes suppressed counts", self.blanks.bounded),
             ("leaves out cells of unknown exposure", np.isnan(self.expected)),
         ]
 
@@ -156,13 +166,12 @@ class PlainLedger(Ledger):
     @classmethod
     def of(cls, fit: Fit, dense_expected: Callable[[], np.ndarray]) -> PlainLedger:
         require_memory(100 * fit.data.size, f"Totals over a tensor of shape {fit.shape}")
-        expected, (counted, blank) = dense_expected(), fit.data.counted_and_blank()
+        expected = dense_expected()
         return cls(
             labels=fit.labels or Labels.default(fit.shape),
             labelled=fit.labels is not None,
             counts=fit.data.to_numpy(),
-            counted=counted,
-            blank=blank,
+            blanks=fit.data.blanks(),
             expected=expected,
             lost=np.nan_to_num(np.asarray(fit.false_zero_probability())),
             variances=expected * (1 + fit.overdispersion(expected)),
@@ -171,8 +180,10 @@ class PlainLedger(Ledger):
         )
 
     def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:
+        groups = np.where(groups < 0, count, groups)
+
         def sums(values: np.ndarray) -> np.ndarray:
-            return np.bincount(groups.ravel(), np.nan_to_num(values).ravel(), count)
+            return np.bincount(groups.ravel(), np.nan_to_num(values).ravel(), count + 1)
 
         chance, mean = self.missing, self.expected
         variance = sums(chance * (self.variances + (1 - chance) * mean**2))
@@ -186,8 +197,8 @@ class PlainLedger(Ledger):
             added, due = (np.bincount(part.ravel(), a.ravel()) for a in (self.added, information))
             whole = information.sum(others)[keys % size] + 1
             free = 1 + (self.parameters - 1) * (1 - due / whole)  # A part of a slice is less sure.
-            variance += np.bincount(keys // size, added**2 * free / whole, count)
-        return variance, ndtri(tails(level)[1])
+            variance += np.bincount(keys // size, added**2 * free / whole, count + 1)
+        return variance[:-1], ndtri(tails(level)[1])
 
 
 def shared_variance(fit: Fit) -> float:

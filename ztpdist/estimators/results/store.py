@@ -14,6 +14,7 @@ import numpy as np
 import xarray as xr
 
 from ztpdist import __version__
+from ztpdist.data.blanks import Blanks, Partial
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_dataset
 from ztpdist.data.labels import Labels
@@ -74,8 +75,10 @@ def write_model(path: Path, fit: Fit, reading: Mapping[str, Any] | None = None) 
                 variables[f"listed_{field}"] = ("listed_cell", array)
         if (part := fit.counts.partial) is not None:
             variables["listed_part_coords"] = (("listed_mode", "listed_part"), part.coords)
-            variables["listed_part_values"] = ("listed_part", part.values)
-            variables["listed_part_shares"] = ("listed_part", part.exposure)
+            variables["listed_part_blanks"] = (
+                ("listed_fact", "listed_part"),
+                np.array(part.blanks),
+            )
     if fit.structural is not None:
         variables["structural_coords"] = (("listed_mode", "structural_cell"), fit.structural.coords)
     if isinstance(fit, TimedFit):
@@ -159,10 +162,8 @@ def load_fit(folder: str | Path) -> Fit:
         fields |= {field: arrays.get(f"listed_{field}") for field in _CELL_ARRAYS}
         fields["notes"] = tuple(fields["notes"])
         if "listed_part_coords" in arrays:
-            at, counted, shares = (
-                arrays[f"listed_part_{n}"] for n in ("coords", "values", "shares")
-            )
-            fields["partial"] = Counts(model.shape, at, counted, exposure=shares)
+            blanks = Blanks(*arrays["listed_part_blanks"])
+            fields["partial"] = Partial(arrays["listed_part_coords"], blanks)
         details["source"] = Counts(model.shape, arrays["listed_coords"], labels=labels, **fields)
     if "structural_coords" in arrays:
         details["structural"] = cell_set(model.shape, arrays["structural_coords"])

@@ -66,13 +66,11 @@ class TimedFit(Fit):
 
     @cached_property
     def ledger(self) -> TimedLedger:
-        counted, blank = self.data.counted_and_blank()
         return TimedLedger(
             labels=self.timeline.labels,
             labelled=self.labels is not None,
             counts=self.data.to_numpy(),
-            counted=counted,
-            blank=blank,
+            blanks=self.data.blanks(),
             expected=self._dense_expected(),
             lost=self.lost,
             timeline=self.timeline,

@@ -111,10 +111,13 @@ class TimedLedger(Ledger):
     def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
         unfold, in_run = self.timeline.unfold, np.isnan(self.counts) | (self.owners >= 0)
         skips = np.broadcast_to(self.timeline.skips > 0, self._open.shape)
+        outside = self.timeline.outside(self.timeline.fold(self.counts))
+        beyond = unfold(np.broadcast_to(outside, skips.shape)) & (self.counts == 0) & ~in_run
         return [
             *super()._doubts(observed),
             ("includes an open run", unfold(self._open) & in_run & (self.added > 0)),
             ("leaves out times that have no row", unfold(skips)),
+            ("takes the zeros at an end as outside the record", beyond),
         ]
 
     def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:
