@@ -151,8 +151,15 @@ class Search:
         return tune(self._best_likelihood(best), climbing=False)
 
     def _best_likelihood(self, best: Trial) -> Trial:
-        # With no extra variance to explain, no other family has anything to add.
-        family = self._cheapest_equivalent(best).family
+        # With no extra variance to explain, no other family has anything to add. Under the first,
+        # weak priors, the factors may have taken it all up.
+        general = best.candidate._replace(likelihood=most_general(self._likelihoods))
+        spread = (
+            best
+            if best.candidate.likelihood.family != POISSON.family
+            else self._try(general, best, again=True, iterations=_FIRST_ITERATIONS)
+        )
+        family = self._cheapest_equivalent(spread).family
         plain = family == POISSON.family and any(k.family == family for k in self._likelihoods)
         kinds = [kind for kind in self._likelihoods if kind.family == family or not plain]
         best = self._try(best.candidate, best, again=True)  # Or rivals win by their extra steps.

@@ -18,26 +18,27 @@ from ztpdist.model.likelihoods import Likelihood
 _NEGLIGIBLE = 1e-3
 _CELLS_THAT_A_SHARE_IS_WORTH = 20
 _MOST_SCORED = 20_000
+_AS_GOOD = 1.5  # Standard errors.
 _COST_OF_A_SHARE, _COST_OF_A_SPREAD = 5.0, 0.5  # In units of log-likelihood.
 
 
 class Opinion(NamedTuple):
-    """A likelihood, fitted to held-out counts about their predictions, and its loss on them."""
+    """A likelihood, fitted to held-out counts about their predictions, and its loss on each."""
 
-    loss: float
+    losses: np.ndarray
     likelihood: Likelihood
     parameters: tuple[float, ...]
 
     @property
     def cost(self) -> float:
         shares, spreads = map(len, self.likelihood.split(self.parameters))
-        return self.loss + _COST_OF_A_SHARE * shares + _COST_OF_A_SPREAD * spreads
+        return self.losses.sum() + _COST_OF_A_SHARE * shares + _COST_OF_A_SPREAD * spreads
 
 
 def second_opinion(
     record: Record, held: HeldOut, among: Sequence[Likelihood], placement: Placement
 ) -> Opinion | None:
-    """What each series' own levels say of the zeros, if they predict the held-out cells better.
+    """What each series' own levels say of the zeros, if they predict the held-out cells as well.
 
     A low-rank fit learns a step of time from the other series. Where those are few, or go their own
     ways, it cannot see a quiet spell coming, and takes its zeros as lost.
@@ -51,11 +52,15 @@ def second_opinion(
         logs[fold] = np.mean(placement.run(filler.predictions(seen)), axis=0).flat[fold]
     some = slice(None, None, len(held.losses) // _MOST_SCORED + 1)
     scored = np.concatenate(folds)[some]
-    cells = [a.flat[scored] for a in (record.counts, logs, record.exposure, record.at_risk)]
+    counts, effort = (np.sum(record.usable * a, axis=1) for a in (record.counts, record.exposure))
+    sizes = ((counts + 0.5) / effort.clip(1e-30))[scored // record.timeline.steps]
+    logs, due = logs[scored] - np.log(sizes), sizes * record.exposure.flat[scored]
+    cells = record.counts.flat[scored], logs, due, record.at_risk.flat[scored]
     if not cells[0].any():
         return None
     best = min((_fitted(kind, *cells) for kind in among), key=lambda opinion: opinion.cost)
-    return best if best.loss < held.losses[some].sum(dtype=float) else None
+    excess = best.losses - held.losses[some]
+    return best if excess.sum() < _AS_GOOD * excess.std() * len(excess) ** 0.5 else None
 
 
 def _fitted(
@@ -65,7 +70,8 @@ def _fitted(
     exposure: np.ndarray,
     at_risk: np.ndarray,
 ) -> Opinion:
-    """The predictions are given a scale and a power, as they may be too low or too even."""
+    """`logs` are the predictions' about each series' mean, which `exposure` includes. They are
+    given a scale and a power, as they may be too low, too even or mostly noise."""
     from scipy.optimize import minimize
 
     specs = likelihood.parameters
@@ -75,11 +81,12 @@ def _fitted(
     centre = np.average(logs, weights=counts)
     logs, (distinct, repeats) = (logs - centre).clip(-12), np.unique(counts, return_counts=True)
 
-    def unpacked(variables: np.ndarray) -> np.ndarray:
-        return np.where(shares, expit(variables[2:]), np.exp(variables[2:]))
+    def unpacked(variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = np.where(shares, expit(variables[2:]), np.exp(variables[2:]))
+        return values, exposure * np.exp(variables[0] + variables[1] * logs)
 
     def loss(variables: np.ndarray) -> tuple[float, np.ndarray]:
-        values, rates = unpacked(variables), exposure * np.exp(variables[0] + variables[1] * logs)
+        values, rates = unpacked(variables)
         own = likelihood.terms(rates, counts, at_risk, *values)
         rest = likelihood.count_terms(distinct, *values)
         pairs = zip(own.by_parameters, rest.by_parameters, strict=True)
@@ -93,7 +100,9 @@ def _fitted(
     bounds = [(centre - 10, centre + 10), (0, 2), *zip(low, high, strict=True)]
     with np.errstate(all="ignore"):  # np.where computes the branch that it discards
         found = minimize(loss, [centre, 1, *start], jac=True, bounds=bounds, tol=0.01 / len(counts))
-    return Opinion(found.fun * len(counts), likelihood, tuple(unpacked(found.x).tolist()))
+    values, rates = unpacked(found.x)
+    losses = likelihood.negative_log(rates, counts, *values, trusted=~at_risk)
+    return Opinion(losses, likelihood, tuple(values.tolist()))
 
 
 def lost_chances(record: Record, fit: Fit, rates: np.ndarray) -> tuple[np.ndarray, bool]:

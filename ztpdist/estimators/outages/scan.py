@@ -23,6 +23,9 @@ Unit = tuple[int, ...]
 
 _ROUNDS = 7
 _SURE, _RARE = 0.99, 0.01
+_EVIDENCE, _EVIDENCE_EACH = 5.0, 0.4
+"""The log-likelihood that a shared unit's lone losses must gain, in all and for each. With less,
+they may only stand in for a dispersion that was put too low."""
 _HIGHEST_CHANCES = np.array([0.5, 0.1, *[0.5 / chain.CLASSES] * chain.CLASSES])
 _CELLS_IN_A_TASK = 50_000
 _LOG_LEVELS = np.sinh(np.linspace(-2.7, 1.4, chain.LEVELS)) * 1.9
@@ -112,7 +115,10 @@ class _Chains:
         everywhere = np.zeros((self._active.size, steps), np.float32)
         # Lone losses of one series are left to the low-rank fit, unless they are rare and sure.
         sure = (1 - on > _SURE) & (singles or lost.sum() < _RARE * lost.size + 2)
-        off = np.where(shared | sure, 1 - on, off)
+        trials = (1 - off) * self._told
+        evidence = np.vdot(trials, np.log1p(-shares)) - np.log1p(-lost.clip(max=_SURE)).sum()
+        shown = shared and evidence > _EVIDENCE + _EVIDENCE_EACH * lost.sum()
+        off = np.where(shown | sure, 1 - on, off)
         everywhere[self._active] = off * no_lapse(
             counts, self._exposure * self._told > 0, off, window
         )
