@@ -30,6 +30,10 @@ class Opinion(NamedTuple):
     parameters: tuple[float, ...]
 
     @property
+    def share(self) -> float:
+        return self.likelihood.share_lost(self.parameters)
+
+    @property
     def cost(self) -> float:
         shares, spreads = map(len, self.likelihood.split(self.parameters))
         return self.losses.sum() + _COST_OF_A_SHARE * shares + _COST_OF_A_SPREAD * spreads

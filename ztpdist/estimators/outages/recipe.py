@@ -41,6 +41,7 @@ _BYTES_PER_CELL = 260
 _BASE_TOLERANCE = 1e-6  # The levels take up what a longer fit would gain.
 _REFIT = Stopping(_BASE_TOLERANCE, max_iterations=60, exact_value=False)
 _DOUBTED_SHARE, _TELLING_SHARE = 0.001, 0.01
+_CONFIRMS = 0.8  # The levels are predicted from lost zeros too, so their share is the rougher.
 _EXPLAINED = 0.1  # Variance beyond Poisson's, as a share of it.
 
 
@@ -147,10 +148,10 @@ class _Filling:
 
     def _reconsidered(self, base: Fit, held: HeldOut) -> Fit:
         opinion = second_opinion(self.record, held, self.estimator.likelihoods, self.threads)
-        if opinion is None:
+        if opinion is None or opinion.share > _CONFIRMS * base.lone_share:
             return base
         _, likelihood, values = opinion
-        scale = (1 - base.lone_share) / (1 - likelihood.share_lost(values))
+        scale = (1 - base.lone_share) / (1 - opinion.share)
         model = CPModel((base.model.factors[0] * scale, *base.model.factors[1:]))
         changes: Any = {"method": likelihood.name, "parameters": likelihood.named(values)}
         self.settled.update(likelihood.names)
