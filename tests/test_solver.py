@@ -91,7 +91,7 @@ def test_the_first_step_nearly_solves_the_gauss_newton_system(shape):
 
     coordinates = Coordinates(stack, shape, POISSON, ())
     curvature, trial = (
-        Curvature(coordinates, coordinates.start, survey, POISSON),
+        Curvature(coordinates, coordinates.start, 0 * coordinates.start, survey, POISSON),
         coordinates.pack(0),
     )
 

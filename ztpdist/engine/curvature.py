@@ -20,7 +20,7 @@ from ztpdist.model.likelihoods import Likelihood
 _DAMPING, _COUPLED = 0.01, 0.9
 """The information is singular, and blind to the residuals. These keep the steps in proportion."""
 
-_WIDEST_BLOCK = 40
+_WIDEST_BLOCK, _BALANCING = 40, 4
 
 
 def block_width(rank: int, rows: int, work: float) -> int:
@@ -32,7 +32,12 @@ class Curvature:
     """At one point."""
 
     def __init__(
-        self, coordinates: Coordinates, point: np.ndarray, survey: Survey, likelihood: Likelihood
+        self,
+        coordinates: Coordinates,
+        point: np.ndarray,
+        gradient: np.ndarray,
+        survey: Survey,
+        likelihood: Likelihood,
     ) -> None:
         stack, parameters, _ = coordinates.unpack(point)
         shape, rank = survey.shape, stack.shape[1]
@@ -58,16 +63,24 @@ class Curvature:
         self._grams = np.array([f.T @ f for f in CPModel.from_stack(leaning, shape).factors])
         self._overall, blocks = overall, overall * _others(self._grams)
 
-        # Where rates are far from rank one, that overshoots the information that there would be
-        # if each count's component were known.
-        guessed = by_row(np.einsum("nrr->nr", blocks)) * root**2
-        complete = seen[:, None] * by_entry / np.maximum(stack, 1e-300 + 1e-200 * by_entry)
-        scale = root * np.sqrt(np.minimum(complete / np.maximum(guessed, 1e-300), 1))
-        diagonal = np.minimum(guessed, complete)
+        # Where rates are far from rank one, that is wrong for the small entries of a row. The true
+        # information times the row's entries is `whole`.
+        plain, whole = by_row(np.einsum("nrr->nr", blocks)), seen[:, None] * by_entry
         if coordinates.prior:
-            scale, diagonal = scale * stack, diagonal * stack**2
-            floor = coordinates.prior.curvature(stack, coordinates.sizes)
-        else:  # No entry is less certain than a few times the size of its neighbours.
+            spare = 0.1 * in_slice / (exposure * by_entry.sum(axis=1).clip(1e-300))
+            scale = _balanced(blocks, stack + spare[:, None], whole, root, shape) * stack
+            diagonal, floor = (
+                plain * scale**2,
+                coordinates.prior.curvature(stack, coordinates.sizes),
+            )
+        else:  # Entries may be 0, so `whole` serves only as a bound.
+            guessed, complete = (
+                plain * root**2,
+                whole / np.maximum(stack, 1e-300 + 1e-200 * by_entry),
+            )
+            scale = root * np.sqrt(np.minimum(complete / np.maximum(guessed, 1e-300), 1))
+            diagonal = np.minimum(guessed, complete)
+            # No entry is less certain than a few times the size of its neighbours.
             squares = np.square(stack).mean(axis=1)
             means = by_row(np.add.reduceat(squares, starts) / shape)
             floor = 0.1 / np.maximum(squares, means + 1e-300)[:, None]
@@ -88,6 +101,8 @@ class Curvature:
             )
             own_blocks *= blocks[self.modes, :, :, None]
         added = coordinates.pack(diagonal * (_DAMPING + (self.width < rank)) + floor, own)
+        if coordinates.prior:  # A slope is a curvature too, along a logarithm.
+            added += np.abs(gradient)
         np.einsum("trrl->trl", self.blocks)[:] += (added + (added == 0)).reshape(
             -1, self.width, TILE
         )
@@ -130,6 +145,21 @@ class Curvature:
 
     def _tiles(self, variables: np.ndarray) -> np.ndarray:
         return variables.reshape(-1, self.width, TILE)[: len(self.modes)]
+
+
+def _balanced(
+    blocks: np.ndarray,
+    stack: np.ndarray,
+    wanted: np.ndarray,
+    scale: np.ndarray,
+    shape: tuple[int, ...],
+) -> np.ndarray:
+    """Sinkhorn's scaling of each row's block, so that it takes that row of `stack` to `wanted`."""
+    for _ in range(_BALANCING):
+        scaled = zip(CPModel.from_stack(stack * scale, shape).factors, blocks, strict=True)
+        found = np.concatenate([rows @ block for rows, block in scaled])
+        scale = np.sqrt(scale * wanted / np.maximum(found, 1e-300))
+    return scale
 
 
 def _others(by_mode: np.ndarray) -> np.ndarray:

@@ -197,7 +197,8 @@ class _Descent:
 
     def _renew(self, coupled: bool) -> None:
         survey, likelihood = self._problem.objective.survey, self._problem.likelihood
-        self._curvature = Curvature(self._coordinates, self.here.point, survey, likelihood)
+        point, _, gradient = self.here
+        self._curvature = Curvature(self._coordinates, point, gradient, survey, likelihood)
         if coupled and self._curvature.worth_coupling:
             self._trial(0, 0.0)  # Finds the free variables.
             self._curvature.couple()
