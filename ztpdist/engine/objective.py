@@ -32,11 +32,16 @@ class Objective:
     """The usable cells of `counts`, laid out once for any number of ranks and likelihoods.
 
     The shards depend on the data alone, unless they are the `tiles` of chunked counts. Those are
-    quicker to read, but the last digits of the result then follow the chunks.
+    quicker to read, but the last digits of the result then follow the chunks. A `costly`
+    one is for likelihoods with parameters, which take several times as long for each cell.
     """
 
     def __init__(
-        self, counts: Counts | ChunkedCounts, placement: Placement, tiles: bool = False
+        self,
+        counts: Counts | ChunkedCounts,
+        placement: Placement,
+        tiles: bool = False,
+        costly: bool = False,
     ) -> None:
         self.survey = survey = survey_of(counts, placement)
         self.evaluations, shape = 0, counts.shape
@@ -46,7 +51,7 @@ class Objective:
         else:
             parts = [
                 (*all_of[:lead], slice(*span), *all_of[lead + 1 :])
-                for span in survey.shard_spans(lead)
+                for span in survey.shard_spans(lead, costly)
             ]
         self._evaluate = placement.hold(
             [partial(_shard, counts.within(part), shape, lead, corner(part)) for part in parts]

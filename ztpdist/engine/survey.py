@@ -117,7 +117,7 @@ class Survey:
                 "'poisson', which see the zeros too."
             )
 
-    def shard_spans(self, mode: int) -> list[tuple[int, int]]:
+    def shard_spans(self, mode: int, costly: bool) -> list[tuple[int, int]]:
         """Cut `mode` into spans of about equal work.
 
         The cuts depend on the data alone, never on the threads or workers at hand, because they
@@ -127,7 +127,7 @@ class Survey:
         ends = np.cumsum(work)
         target = max(_SHARD_WORK, _SHARD_WORK_PER_INDEX * sum(self.shape))
         count = min(2 ** round(math.log2(max(ends[-1] / target, 1))), _MOST_SHARDS)
-        if ends[-1] > target / 3:  # Worth a second thread.
+        if ends[-1] > target / (12 if costly else 3):  # Worth a second thread.
             count = max(count, 2)
         cuts = np.searchsorted(ends - work / 2, np.arange(1, count) * (ends[-1] / count))
         return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(work)})))

@@ -9,8 +9,11 @@ It is exact where their rates are tiny or equal, and otherwise understates the f
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +23,7 @@ from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.likelihood_pass import cell_losses
 from ztpdist.engine.lbfgsb import Problem, Solution
 from ztpdist.engine.objective import Evaluation, Objective
-from ztpdist.engine.placement import Placement
+from ztpdist.engine.placement import Placement, Threads
 from ztpdist.engine.starts import random_start
 from ztpdist.engine.stopping import Stopping
 from ztpdist.engine.survey import Survey
@@ -40,6 +43,7 @@ _POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
 _TOP_ZEROS_PER_POSITIVE = 3
 _PILOT_RANK = 8
 _BYTES_PER_CELL = 110
+_SCORED_AT_ONCE = 2**15
 
 
 class Usable:
@@ -64,7 +68,7 @@ class Usable:
         """The objective of all the cells, or of a random part of them."""
         counts = self.counts if keep is None else self.counts.take(keep)
         if self._unvisited is None:
-            return Objective(counts, self._placement)
+            return Objective(counts, self._placement, costly=True)
         return _WithUnvisited(counts, self, 1.0 if keep is None else float(keep.mean()))
 
     def folds(self, rng: np.random.Generator) -> list[tuple[Objective, Counts]]:
@@ -81,14 +85,13 @@ class Usable:
         return [(self.objective(~held), counts.take(held)) for held in chosen]
 
     def score(
-        self, held: Counts, likelihood: Likelihood, solution: Solution
+        self, held: Counts, likelihood: Likelihood, solution: Solution, threads: Threads
     ) -> tuple[np.ndarray, float, float]:
         """-log P for each held-out cell, and the squared error and sum of the expected counts.
 
         The unvisited zeros' share of the loss is spread over the cells.
         """
-        rates = held.expected(CPModel.from_stack(solution.stack, held.shape))
-        losses = cell_losses(likelihood, rates, held, solution.parameters)
+        rates, losses = rates_and_losses(held, likelihood, solution, threads)
         if self._unvisited is not None:
             rest = self.unvisited(solution.stack, likelihood, solution.parameters, np.float64)
             losses += rest.value / len(self.counts.values)
@@ -132,6 +135,27 @@ class _WithUnvisited(Objective):
         visited: Any = super().__call__(stack, likelihood, parameters, dtype, valued)
         rest: Any = self._usable.unvisited(stack, likelihood, parameters, dtype)
         return Evaluation._make(a + self._share * b for a, b in zip(visited, rest, strict=True))
+
+
+def rates_and_losses(
+    cells: Counts, likelihood: Likelihood, solution: Solution, threads: Threads
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each listed cell's expected count, and -log P of its count."""
+    model, (rates, losses) = (
+        CPModel.from_stack(solution.stack, cells.shape),
+        np.empty((2, len(cells.values))),
+    )
+
+    def score(span: slice) -> None:
+        part = cells.take(span)
+        rates[span] = part.expected(model)
+        losses[span] = cell_losses(likelihood, rates[span], part, solution.parameters)
+
+    cuts = np.linspace(
+        0, len(rates), 2 * math.ceil(len(rates) / (2 * _SCORED_AT_ONCE)) + 1, dtype=int
+    )
+    threads.run([partial(score, slice(*span)) for span in itertools.pairwise(cuts)])
+    return rates, losses
 
 
 def visits_all_zeros(counts: Counts) -> bool:

@@ -16,7 +16,6 @@ from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.states import trusting_regions
 from ztpdist.engine import usable_chunks
-from ztpdist.engine.kernel.likelihood_pass import cell_losses
 from ztpdist.engine.lbfgsb import BYTES_PER_VARIABLE, Problem, Solution
 from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Cluster, Placement, Threads
@@ -30,7 +29,7 @@ from ztpdist.engine.starts import (
 )
 from ztpdist.engine.stopping import FitWarning, Stopping
 from ztpdist.engine.survey import Survey
-from ztpdist.engine.usable import FOLDS, Usable
+from ztpdist.engine.usable import FOLDS, Usable, rates_and_losses
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import cautions
 from ztpdist.estimators.cp.progress import progress_bar
@@ -250,8 +249,8 @@ class Recipe:
     def _unexplained(
         self, known: Counts, likelihood: Likelihood, solution: Solution
     ) -> Counts | None:
-        rates = known.expected(CPModel.from_stack(solution.stack, known.shape))
-        losses = cell_losses(likelihood, rates, known.but(values=0 * rates), solution.parameters)
+        zeros = known.but(values=np.zeros(len(known.values)))
+        losses = rates_and_losses(zeros, likelihood, solution, self._threads)[1]
         return impossible_cells(known, -losses, self._spans_of(known))
 
     def _spans_of(self, counts: Counts) -> Sequence[tuple[int, ...]]:

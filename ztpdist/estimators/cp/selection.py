@@ -289,7 +289,9 @@ class Search:
         solution = problem.solve(
             stack, parameters, Stopping(ftol, 0, iterations, exact_value=False)
         )
-        losses, squared_error, total = self._usable.score(self.held[fold], likelihood, solution)
+        losses, squared_error, total = self._usable.score(
+            self.held[fold], likelihood, solution, self._threads
+        )
         return solution, losses.astype(np.float32), squared_error, total
 
 
