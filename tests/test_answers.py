@@ -279,3 +279,19 @@ def test_one_series_with_thousands_marks_is_completed_in_plain_digits(tmp_path):
     written = pd.read_csv(tmp_path / "out/completed.csv")
     assert written.n[seen > 0].tolist() == true[seen > 0].tolist()
     assert written.n.sum() == pytest.approx(true.sum(), rel=0.01)
+
+
+def test_blank_rows_get_their_usual_share_and_suppressed_ones_stay_in_range(tmp_path):
+    rng, ages = np.random.default_rng(0), ["young", "adult", "old"]
+    index = pd.MultiIndex.from_product([["A", "B"], range(2000, 2020), ages])
+    table = pd.Series(rng.poisson(np.tile([3, 15, 500], 40)), index, object)
+    table["A", 2005, "adult"] = table["A", 2010, "old"] = None
+    table["A", 2010, "young"], table["B", 2003, "adult"] = "<5", "10-19"
+    table = table.rename_axis(["site", "year", "age"]).reset_index(name="n")
+    reading = {"modes": "site,year", "count": "n", "missing": "<5,10-19"}
+    fit = ztpdist.fit(ztpdist.read_counts(table, **reading))
+    ztpdist.save_fit(fit, tmp_path, source=table, reading=reading)
+    filled = pd.read_csv(tmp_path / "completed.csv").query("filled").n.to_numpy()
+    assert ((filled >= [10, 0, 450, 10]) & (filled <= [25, 4, 550, 19])).all()
+    with pytest.raises(ValueError, match="Every cell with a count also has a blank"):
+        ztpdist.fit(ztpdist.read_counts(table.assign(n=[None, 1, 2] * 40), **reading))

@@ -376,3 +376,32 @@ def test_auckland_as_published(shared_data, year, total):
     counts = read_counts(path, ["date", "hour"], wide="site", ignore=["year"])
     assert (counts.shape, counts.total, counts.notes) == ((365, 24, 21), total, ())
     assert shown(counts, 1) == [f"{hour}:00-{hour}:59" for hour in range(24)]
+
+
+def by_year(rows, **options):
+    table = pd.DataFrame([row for _, row in rows]).rename(columns=lambda n: str(2010 + n))
+    table.insert(0, "area", [name for name, _ in rows])
+    return read_counts(table, "area", wide="year", **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_total_of_suppressed_or_rounded_parts_and_a_mean_are_left_out(seed):
+    rng = np.random.default_rng(seed)
+    small, large = rng.poisson(6, (20, 10)), rng.poisson(400, (6, 10))
+    rows = [(f"b{n}", np.where(row < 5, "<5", row.astype(str))) for n, row in enumerate(small)]
+    rows += [("The far northern isles", ["<5"] * 10)]
+    counts = by_year([("Alba", small.sum(axis=0) + 2), *rows], missing="<5")
+    assert (counts.shape[0], counts.total) == (21, small[small >= 5].sum())
+
+    rounded = (np.vstack([large, large.sum(axis=0)]) / 5).round().astype(int) * 5
+    rows = list(zip([*"abcdef", "Canada"], rounded, strict=True))
+    assert by_year(rows).total == rounded[:-1].sum()
+    assert by_year([*rows[:-1], ("Mittelwert", rounded[:-1].sum(0) // 6)]).shape[0] == 6
+
+
+def test_a_subtotal_may_have_one_part_and_two_parts_may_be_equal():
+    a, b, c, d, e = np.random.default_rng(0).poisson(50, (5, 10))
+    parts = [("N", a + b), ("a", a), ("b", b), ("City", c), ("c", c), ("S", d + e), ("d", d)]
+    assert by_year([("Land", a + b + c + d + e), *parts, ("e", e)]).total == sum(a + b + c + d + e)
+    equal = [("a", a), ("b", a), ("c", c), ("d", d), ("Land", 2 * a + c + d)]
+    assert by_year(equal).total == sum(2 * a + c + d)

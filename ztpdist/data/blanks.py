@@ -15,22 +15,25 @@ class Blanks(NamedTuple):
     Attributes:
         counted: The sum of its rows that have a count.
         share: The share of its rows that have none.
-        most: What those can hold together. It is infinite unless each has a bound.
+        least: What those hold together at least.
+        most: And at most. It is infinite unless each has a bound.
     """
 
     counted: np.ndarray
     share: np.ndarray
+    least: np.ndarray
     most: np.ndarray
 
     @classmethod
     def of(cls, counts: np.ndarray, partial: Partial | None) -> Blanks:
         """Dense, for counts that are NaN where unknown."""
-        unknown, most = np.isnan(counts), np.broadcast_to(np.inf, counts.shape)
+        unknown = np.isnan(counts)
+        least, most = (np.broadcast_to(end, counts.shape) for end in (0.0, np.inf))
         counted, share = np.where(unknown, 0, counts), unknown.astype(np.float32)
         if partial is not None:
-            at, most = tuple(partial.coords), most.copy()
-            counted[at], share[at], most[at] = partial.blanks
-        return cls(counted, share, most)
+            at, least, most = tuple(partial.coords), least.copy(), most.copy()
+            counted[at], share[at], least[at], most[at] = partial.blanks
+        return cls(counted, share, least, most)
 
     @property
     def bounded(self) -> np.ndarray:
@@ -42,10 +45,12 @@ class Blanks(NamedTuple):
         if bounded.any():
             from scipy.special import pdtr
 
-            mean, most = filled[bounded], self.most[bounded]
-            below = mean * pdtr((most - 1).clip(0), mean) * (most > 0)
-            filled[bounded] = (below + _MISLED * most / 2) / (pdtr(most, mean) + _MISLED)
-        return filled
+            mean, least, most = filled[bounded], self.least[bounded], self.most[bounded]
+            ends = np.array([least - 2, least - 1, most - 1, most])
+            a, b, c, d = pdtr(ends.clip(0), mean) * (ends >= 0)
+            inside = (mean * (c - a) + _MISLED * (least + most) / 2) / (d - b + _MISLED)
+            filled[bounded] = np.where(np.isnan(inside), (least + most) / 2, inside)
+        return np.maximum(filled, self.least)
 
 
 class Partial(NamedTuple):

@@ -26,7 +26,7 @@ _UNITS = {
     "minute": "minute minutes minuto minuut",
     "slot": "slot time timeslot zeit tijd",
 }
-_FEWEST_STEPS = 8
+FEWEST_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Timeline:
             return None
         if time is None or time is True:
             modes = _recognised(labels)
-            if math.prod(len(labels.values[mode]) for mode in modes) >= _FEWEST_STEPS:
+            if math.prod(len(labels.values[mode]) for mode in modes) >= FEWEST_STEPS:
                 return cls(labels, modes)
             if time is None:
                 return None

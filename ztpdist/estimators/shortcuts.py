@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ztpdist.data.chunked import has_unknown_cells, loaded
+from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import as_counts
 from ztpdist.data.states import with_states
 from ztpdist.estimators import METHODS, Estimator, Run
@@ -51,6 +52,11 @@ def fit(
     estimator = method if isinstance(method, Estimator) else METHODS[method]
     estimator = estimator.with_options(**options, **({} if rank is None else {"rank": rank}))
     data = as_counts(counts, mask)
+    if isinstance(data, Counts) and data.partial is not None and not data.nonzeros:
+        raise ValueError(
+            "Every cell with a count also has a blank or suppressed row, so none is known. Keep "
+            "what tells its rows apart as a mode: date:hour for date:day, say."
+        )
     if estimator.needs_mask and mask is None and not has_unknown_cells(data):
         raise ValueError(f"The {estimator.name} needs a mask of the cells to trust.")
     if not (exposure is None and trusted is None and structural is None):

@@ -15,7 +15,7 @@ from ztpdist.data.files import dates
 from ztpdist.data.files.options import ReadOptions
 
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"}
-_BOUND = re.compile(r"(<|<=|≤|\d+ ?(?:-|–|to)) ?(\d{1,9})")
+_BOUND = re.compile(r"(<|<=|≤|(\d{1,9}) ?(?:-|–|to)) ?(\d{1,9})")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?")  # 250.10 is a code, and stays text.
 _NUMBERS = {
@@ -170,16 +170,18 @@ def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) ->
     return column.mask(changed, pd.Series(plain[codes], column.index)) if changed.any() else column
 
 
-def bounds(options: ReadOptions) -> dict[str, float]:
-    """The spellings of "not known" that give a greatest count, such as <5, ≤4 and 1-4."""
+def bounds(options: ReadOptions) -> dict[str, tuple[int, int]]:
+    """The spellings of "not known" that give a least and a greatest count: <5, ≤4 and 1-4."""
     found = (_BOUND.fullmatch(_plain(text)) for text in options.missing)
-    return {m[0]: max(int(m[2]) - (m[1] == "<"), 0) for m in found if m}
+    return {
+        m[0]: (int(m[2] or 0), max(int(m[3]) - (m[1] == "<"), int(m[2] or 0))) for m in found if m
+    }
 
 
-def greatest(column: pd.Series, known: dict[str, float]) -> np.ndarray:
-    """Each row's bound, or infinity."""
+def ranges(column: pd.Series, known: dict[str, tuple[int, int]]) -> np.ndarray:
+    """Each row's least and greatest count. Without a bound, they are 0 and infinity."""
     codes, texts = distinct(column)
-    return np.array([known.get(_plain(text), np.inf) for text in texts])[codes]
+    return np.array([known.get(_plain(text), (0, np.inf)) for text in texts], float)[codes].T
 
 
 def without_codes(values: np.ndarray, options: ReadOptions) -> np.ndarray:

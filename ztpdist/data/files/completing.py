@@ -116,8 +116,16 @@ def _written(
     if None in table.at_modes:
         new[table.at_modes.index(None)] = old[table.at_modes.index(None), :, :1]
     coords = np.concatenate([old, new], axis=2).reshape(len(shape), -1)
-    values = np.c_[table.values.reshape(width, -1), np.full((width, added), np.nan)].ravel()
-    changed, values = _shared(pd.Index(keys).get_indexer(cell_keys(coords, shape)), values, amounts)
+
+    def entries(own: Any, blank: float) -> np.ndarray:
+        whole = np.broadcast_to(own, table.values.shape).reshape(width, -1)
+        return np.c_[whole, np.full((width, added), blank)].ravel()
+
+    ranges = (0, np.inf) if table.ranges is None else table.ranges
+    values, least, most = map(entries, (table.values, *ranges), (np.nan, 0, np.inf))
+    changed, values = _shared(
+        pd.Index(keys).get_indexer(cell_keys(coords, shape)), values, least, most, amounts
+    )
 
     result = {at: _typed(frame[at]).reindex(range(len(frame) + added)) for at in frame.columns}
     appended = np.arange(len(frame), len(frame) + added)
@@ -150,23 +158,29 @@ def _written(
 
 
 def _shared(
-    cell: np.ndarray, values: np.ndarray, amounts: np.ndarray
+    cell: np.ndarray, values: np.ndarray, least: np.ndarray, most: np.ndarray, amounts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which entries change, and all the values. `cell` is each one's place in `amounts`, or -1.
 
-    What a cell lacks is shared evenly among its blank entries, or else its zeros, or else all.
+    What a cell lacks is shared evenly among its blank entries, or else its suppressed ones, or else
+    its zeros, or else all. A suppressed one stays between its `least` and its `most`.
     """
-    inside = np.flatnonzero(cell >= 0)
-    cell, old = cell[inside], values[inside]
-    lack = (amounts - np.bincount(cell, np.nan_to_num(old), len(amounts))).clip(0)
-    need, most = 2 * np.isnan(old) + (old == 0), np.zeros(len(amounts), int)
-    np.maximum.at(most, cell, need)
-    inside, cell = inside[need == most[cell]], cell[need == most[cell]]
+    changed, inside = (cell >= 0) & np.isnan(values), np.flatnonzero(cell >= 0)
+    need = (changed * (2 + np.isinf(most)) + (values == 0))[inside]
+    cell, values, greatest = (
+        cell[inside],
+        np.where(changed, least, np.nan_to_num(values)),
+        np.zeros(len(amounts), int),
+    )
+    np.maximum.at(greatest, cell, need)
+    passed = inside[(need == 2) & (greatest[cell] == 3)]
+    values[passed] = (least + most)[passed] // 2
+    lack = (amounts - np.bincount(cell, values[inside], len(amounts))).clip(0)
+    inside, cell = inside[need == greatest[cell]], cell[need == greatest[cell]]
     share, spare = np.divmod(lack[cell], np.bincount(cell)[cell])
     turn = pd.Series(cell).groupby(cell).cumcount().to_numpy()
-    changed, values = np.zeros(len(values), bool), np.nan_to_num(values)
     changed[inside] = True
-    values[inside] += share + (turn < spare)
+    values[inside] = np.minimum(values[inside] + share + (turn < spare), most[inside])
     return changed, values
 
 

@@ -101,7 +101,7 @@ def _footer(frame: pd.DataFrame, at_label: int, at_counts: list[int]) -> int:
     """How many of the last rows are remarks: without counts, and set apart or unlike labels."""
     tail = frame.iloc[np.r_[0, max(1, len(frame) - _FOOTER_WITHIN) : len(frame)]]
     labels, *counts = (columns.texts(tail[at].astype(object)) for at in (at_label, *at_counts[:50]))
-    digits = [[text[:1].isdigit() for text in column] for column in counts]
+    digits = [[bool(re.match(r"[<≤]? ?\d", text)) for text in column] for column in counts]
     numbers = np.array(digits, bool).reshape(-1, len(tail)).sum(axis=0)
     after_gap = np.r_[False, False, np.diff(tail.index[1:]) > 1][: len(tail)]
     for row in range(1, len(tail)):

@@ -12,7 +12,7 @@ from ztpdist.data.files import bins, columns, rows, totals, wide
 from ztpdist.data.files.options import ReadOptions, split_unit
 from ztpdist.data.files.sheets import ROW_NAMES, Sheet
 from ztpdist.data.labels import Labels
-from ztpdist.data.time import Timeline
+from ztpdist.data.time import FEWEST_STEPS, Timeline
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Table:
         at_counts: The count columns. An event log has none.
         at_unused: The columns that the options say nothing about.
         coords: Each entry's cell.
-        most: Each entry's bound, if some are suppressed.
+        ranges: Each entry's least and greatest count, if some are suppressed.
     """
 
     rows: pd.Index
@@ -34,7 +34,7 @@ class Table:
     at_unused: list[int]
     coords: np.ndarray
     values: np.ndarray
-    most: np.ndarray | None
+    ranges: np.ndarray | None
     exposure: np.ndarray | None
     labels: Labels
     notes: list[str]
@@ -126,7 +126,12 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
         names.insert(place, split_unit(options.wide or "column")[0])
         at_labels.insert(place, None)
         exposure = None if exposure is None else np.tile(exposure, len(kept))
-    elif len(modes) == 1 and Timeline.of(Labels(tuple(names), (modes[0][1],))):
+    elif len(modes) == 1:
+        if Timeline.of(Labels(tuple(names), (modes[0][1],))) is None:
+            raise ValueError(
+                f"a single mode must be time, with at least {FEWEST_STEPS} steps, and {names[0]!r} "
+                "is not. Add to --modes, or name it like date or year."
+            )
         modes.insert(0, (np.zeros(len(frame), np.int32), np.array([header[at_counts[0]]], object)))
         names.insert(0, "series")
         at_labels.insert(0, None)
@@ -144,7 +149,7 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
         at_unused=at_unused,
         coords=np.array([index for index, _ in modes]),
         values=entries,
-        most=np.ravel([columns.greatest(frame[at], known) for at in at_counts]) if known else None,
+        ranges=np.hstack([columns.ranges(frame[at], known) for at in at_counts]) if known else None,
         exposure=exposure,
         labels=Labels(tuple(names), tuple(labels for _, labels in modes)),
         notes=notes,

@@ -6,15 +6,14 @@ A sum is believed if chance would seldom give it, or if its name says so too.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from ztpdist.data.files import columns, dates
+from ztpdist.data.files import arithmetic, columns, dates
 from ztpdist.data.files.options import ReadOptions
 
 TOTAL = re.compile(
@@ -22,10 +21,12 @@ TOTAL = re.compile(
     r"|yhteensä|összesen|toplam|итого|всего|[合总總小][計计]"
 )
 _HINT = re.compile(rf"(?i){TOTAL.pattern}(?!\w)|\b(all|alle|both|tous|todos|ensemble|suma|world)\b")
+_MEAN = re.compile(
+    r"(?i)\b(mean|average|avg|mittel|durchschnitt|moyenne|m[eé]dia\b|promedio|gemiddeld)"
+)
 # How surprising a sum must be, as the log of the odds against chance.
-_SURE, _NAMED, _DOUBTFUL = np.log(1000), np.log(5), np.log(100)
-_MARGIN = np.log(20)
-_GRID, _MOST_SOLVED = 500_000, 400
+_SURE, _DOUBTFUL = np.log(1000), np.log(100)
+_GRID = 500_000
 
 
 def total_rows(
@@ -94,32 +95,61 @@ def sums(
     notes: list[str],
     listed: np.ndarray | None = None,
 ) -> list[int]:
-    """The rows of `grid` that are sums of others. NaN is unknown, and the order is the file's."""
-    found: list[int] = []
-    left = np.flatnonzero(~np.isnan(grid).all(axis=1))
+    """The rows of `grid` that are sums of others, or their mean. NaN is unknown, and the order is
+    the file's."""
+    bound = max((most for _, most in columns.bounds(options).values()), default=0)
+    left = np.flatnonzero(~np.isnan(grid).all(axis=1) | (bound > 0)).tolist()
     grid = grid[:, :: grid.size // _GRID + 1] if listed is None and grid.shape[1] > 500 else grid
+
+    def may_go(at: int) -> bool:
+        name = names[at]
+        return not (options.keeps(name) or dates.YEAR.fullmatch(name) or dates.is_date(name))
+
+    found: list[int] = []
+    means = [at for at in left if _MEAN.search(names[at]) and may_go(at)]
+    left = [at for at in left if at not in means]
     while len(left) > 2:  # A grand total shows once the subtotals are gone.
         sure, doubtful = set(), set()
-        for at, surprise, rivals in _candidates(
-            grid[left], None if listed is None else listed[left]
-        ):
-            name = names[left[at]]
-            if options.keeps(name) or dates.YEAR.fullmatch(name) or dates.is_date(name):
+        own = None if listed is None else listed[left]
+        for place, surprise, rivals in arithmetic.candidates(grid[left], own, bound):
+            if not may_go(at := left[place]):
                 continue
-            if surprise - rivals > _SURE or _HINT.search(name):
+            if surprise - rivals > _SURE or _HINT.search(names[at]):
                 sure.add(at)
             elif surprise - max(rivals, 0) > _DOUBTFUL:
-                doubtful.add(name)
+                doubtful.add(names[at])
+        whole = np.nansum(grid[left])
+        if not sure and found and not np.isclose(np.nansum(grid[found], axis=1), whole).any():
+            # Among subtotals, one may have a single part. A grand total would vouch for both.
+            equal = np.flatnonzero(arithmetic.twins(grid[left]) > _SURE + np.log(len(left)))
+            sure = {
+                left[place] for place in equal if place - 1 not in equal and may_go(left[place])
+            }
+            sure = sure if len(sure) <= len(found) else set()
         if not sure:
             notes += [
-                f"{name!r} equals the sum of others, perhaps by chance, and was kept. "
+                f"{name!r} is the sum of others, or nearly, perhaps by chance, and was kept. "
                 "If it is a total, leave it out with --ignore or --where."
-                for name in sorted(doubtful)
+                for name in sorted(
+                    doubtful | {names[at] for at in _margins(grid, left) if may_go(at)}
+                )
             ]
             break
-        found += left[sorted(sure)].tolist()
-        left = np.delete(left, sorted(sure))
+        found += sorted(sure)
+        left = [at for at in left if at not in sure]
+    if means and len(left) > 1 and len((mean := grid[left].mean(axis=0))[mean > 2]):
+        found += [at for at in means if (np.abs(grid[at] - mean)[mean > 2] <= 1).all()]
     return found
+
+
+def _margins(grid: np.ndarray, rows: list[int]) -> list[int]:
+    """The first or last of many rows, if it is everywhere about as large as the others together."""
+    known = np.nan_to_num(grid[rows])
+    return [
+        rows[end]
+        for end in ((0, -1) if len(rows) > 4 else ())
+        if known[end].min() > 20 and np.allclose(known.sum(axis=0) / known[end], 2, atol=0.3)
+    ]
 
 
 def _grid(
@@ -142,64 +172,3 @@ def _grid(
     listed[label, place] = True
     shape = len(order), len(picked) * values.shape[1]
     return grid.reshape(shape), listed.reshape(shape), order
-
-
-def _candidates(grid: np.ndarray, listed: np.ndarray | None) -> Iterator[tuple[int, float, float]]:
-    """Each row that is a sum, its surprise, and the log of how many such sums were tried."""
-    size, known = len(grid), np.nan_to_num(grid)
-    facts = np.stack([known, np.isnan(grid), known > 0])
-    whole = known[:, complete] if (complete := ~facts[1].any(axis=0)).any() else known
-    weights = whole.sum(axis=1)
-
-    # All the others.
-    at = int(known.sum(axis=1).argmax())
-    own = grid[at] if listed is None else np.where(listed[at], grid[at], np.nan)
-    if (surprise := _surprise(own, facts.sum(axis=1) - facts[:, at])) > _NAMED:
-        # Few ordinary labels are as large as three others together, and stand where a margin does.
-        yield at, float(surprise), -_MARGIN * (size > 3 and at in (0, size - 1))
-    # Rows in exact proportion are made up, and some of them always add up.
-    made_up = np.inf if np.allclose(whole * weights.sum(), np.outer(weights, whole.sum(0))) else 0
-
-    # The run of rows just before, or just after.
-    for order in (np.arange(size), np.arange(size)[::-1]):
-        running, ends = np.r_[0, weights[order].cumsum()], np.arange(size)
-        middles = (running[1:] + running[:-1]) / 2
-        starts = np.minimum(np.searchsorted(middles, running[:-1] - weights[order]), ends)
-        before = np.pad(facts[:, order].cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
-        surprises = _surprise(grid[order], before[:, :-1] - before[:, starts])
-        found = np.flatnonzero(surprises > _NAMED)
-        # Subtotals that share out the whole table, but for a grand total, vouch for each other.
-        between = starts[found] - np.r_[0, found[:-1] + 1][: len(found)]
-        tiled = len(found) > 1 and between.min() >= 0 and between.sum() + size - found[-1] <= 2
-        for at in found.tolist():
-            surprise = surprises[found].sum() if tiled else surprises[at]
-            yield int(order[at]), float(surprise), np.log(2 * size) + made_up
-
-    # Any rows, where there are enough numbers to solve for them.
-    order = np.argsort(weights, kind="stable")[np.count_nonzero(weights == 0) :]
-    if 2 < len(order) <= min(whole.shape[1], _MOST_SOLVED):
-        system = whole[order, :: max(1, whole.shape[1] // (2 * size + 100))].T
-        with threadpool_limits(1):  # Idle threads would spin for longer than this takes.
-            rest = abs(np.diag(np.linalg.qr(system, mode="r")))
-            free = rest > 1e-9 * np.linalg.norm(system, axis=0)
-            if free.all() or not free.any():
-                return
-            parts = np.linalg.lstsq(system[:, free], system[:, ~free])[0].T > 0.5
-        surprises = _surprise(grid[order[~free]], parts @ facts[:, order[free]])
-        for at, surprise in zip(order[~free], surprises, strict=True):
-            if surprise > _NAMED:
-                yield int(at), float(surprise), size * np.log(2) + made_up
-
-
-def _surprise(total: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """The log of the odds against counts matching their parts this well. A few slips are allowed.
-
-    `parts` holds their sum, how many are unknown and how many are positive. Two Poisson counts
-    with the same mean t are equal about once in sqrt(4 pi t) times.
-    """
-    summed, unknown, positive = parts
-    wrong = np.where(unknown > 0, total < summed, abs(total - summed) > 0).sum(axis=-1)
-    telling = (total == summed) & (positive > 1)
-    odds = np.log1p(4 * np.pi * np.where(telling, total, 0)).sum(axis=-1) / 2
-    right = telling.sum(axis=-1)
-    return np.where(10 * wrong <= right, odds - wrong * np.log1p(right), 0)

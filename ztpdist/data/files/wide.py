@@ -52,7 +52,10 @@ def by_header(
             kept.append(at)
     names = pd.Index([header[at] for at in kept])
     if not len(names):
-        raise ValueError("a single mode means a wide table, but no other column holds numbers.")
+        raise ValueError(
+            "a single mode means a wide table, but no other column holds numbers. "
+            "A log needs a second mode, such as the place."
+        )
     if not names.is_unique:
         raise ValueError(f"two columns are named {names[names.duplicated()][0]!r}. Rename one.")
     return kept
@@ -85,7 +88,7 @@ def by_values(
         totals.sums(values.T[keep], np.array(names, object)[keep].tolist(), options, notes)
     ]:
         keep[at] = False
-        notes.append(_left_out(names[at], "is the sum of others"))
+        notes.append(_left_out(names[at], "is the sum or the mean of others"))
     if np.isnan(values[:, keep]).all():
         raise ValueError("a single mode means a wide table, but no other column holds counts.")
 

@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtr
 
 from ztpdist.data.blanks import Blanks, Partial
@@ -50,8 +51,11 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
                 f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes "
                 "that cell unknown. Totals keep them, and fill only the empty ones."
             )
-        if spoiled or table.most is not None:
+        if spoiled or table.ranges is not None:
             counts = counts.but(partial=_partly_known(counts, table))
+    if options.count and table.at_unused and len(counts.values) < len(table.values):
+        unused = ", ".join(sheet.header[at] for at in table.at_unused[:5])
+        notes.append(f"Rows for the same cell were summed, whatever their {unused}.")
     absent, tied = counts.size - len(counts.values), []
     lists_zeros = options.is_wide or (table.values == 0).any()
     if options.absent == "unknown":
@@ -74,11 +78,17 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
 
 def _partly_known(counts: Counts, table: Table) -> Partial:
     cell, blank = counts.locate(table.coords), np.isnan(table.values)
-    counted = np.bincount(cell, np.nan_to_num(table.values))
-    share = np.bincount(cell, blank) / np.bincount(cell)
-    most = np.bincount(cell, np.where(blank, np.inf if table.most is None else table.most, 0))
+    values, turn = np.nan_to_num(table.values), pd.Series(cell).groupby(cell).cumcount()
+    # A row's turn in its cell stands for its hour or its age group, and so for its usual size.
+    usual = (np.bincount(turn, values) + values.mean() + 1e-9) / (np.bincount(turn, ~blank) + 1)
+    counted, share = (
+        np.bincount(cell, values),
+        np.bincount(cell, blank * usual[turn]) / np.bincount(cell, usual[turn]),
+    )
+    ranges = (0, np.inf) if table.ranges is None else table.ranges
+    least, most = (np.bincount(cell, np.where(blank, end, 0)) for end in ranges)
     at = (share > 0) & ((counted > 0) | np.isfinite(most))  # Zeros beside blanks may be lost too.
-    return Partial(counts.coords[:, at], Blanks(counted[at], share[at], most[at]))
+    return Partial(counts.coords[:, at], Blanks(counted[at], share[at], least[at], most[at]))
 
 
 def ties(counts: Counts) -> list[Tie]:

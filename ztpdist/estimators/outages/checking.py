@@ -96,7 +96,7 @@ class _Newer:
             values[mode] = old.values[mode][at]
         self.labels = Labels(old.modes, tuple(values))
         self.values, self.exposure = arrays[:2]
-        self.blanks, self._marks = Blanks(*arrays[2:5]), arrays[5:]
+        self.blanks, self._marks = Blanks(*arrays[2:6]), arrays[6:]
         self.timeline = own = Timeline(self.labels, time)
         matrix = own.fold(self.values)
         self.outside = own.unfold(np.broadcast_to(own.outside(matrix), matrix.shape))

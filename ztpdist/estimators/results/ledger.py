@@ -51,6 +51,15 @@ class Ledger(ABC):
     def added(self) -> np.ndarray:
         return np.nan_to_num(self._hidden)
 
+    @cached_property
+    def doubt(self) -> np.ndarray:
+        """The deviation of `added` from doubt whether a zero is false, or what a blank row held.
+
+        That may be off by as much as its own size.
+        """
+        odds = (1 - self.missing).clip(0) / self.missing.clip(1e-300)
+        return self.added * np.sqrt(np.where(self.blanks.share > 0, odds.clip(max=1), odds))
+
     @property
     def _hidden(self) -> np.ndarray:
         return self.blanks.filled(self.expected) + self.lost * np.where(
@@ -68,18 +77,19 @@ class Ledger(ABC):
     def sums(self, groups: np.ndarray, count: int, level: float = 0.9) -> np.ndarray:
         """The observed and corrected totals of groups of cells, and the ends of their intervals.
 
-        Those allow a suppressed count any value up to its bound.
+        Those allow a suppressed count any value within its bounds.
         """
         used, blanks = groups >= 0, self.blanks
         bounded = used & blanks.bounded
         observed, added = (
             np.bincount(groups[used], a[used], count) for a in (blanks.counted, self.added)
         )
-        guessed, most = (
-            np.bincount(groups[bounded], a[bounded], count) for a in (self.added, blanks.most)
+        guessed, least, most = (
+            np.bincount(groups[bounded], a[bounded], count)
+            for a in (self.added, blanks.least, blanks.most)
         )
         low, high = self._interval(np.where(bounded, -1, groups), (added - guessed).clip(0), level)
-        return observed + np.array([0 * added, added, low, high + most])
+        return observed + np.array([0 * added, added, low + least, high + most])
 
     def _labelled(self, array: np.ndarray, name: str) -> Any:
         return self.labels.attach(array, name) if self.labelled else array
@@ -118,7 +128,7 @@ class Ledger(ABC):
     @cached_property
     def _unfounded(self) -> np.ndarray:
         """True in the slices that have no positive count."""
-        positive = self.counts > 0
+        positive = self.blanks.counted + self.blanks.least > 0
         blank = (~positive.any(others, keepdims=True) for others in self._across_slices)
         return reduce(np.logical_or, blank, np.zeros(positive.shape, bool))
 
@@ -186,7 +196,7 @@ class PlainLedger(Ledger):
             return np.bincount(groups.ravel(), np.nan_to_num(values).ravel(), count + 1)
 
         chance, mean = self.missing, self.expected
-        variance = sums(chance * (self.variances + (1 - chance) * mean**2))
+        variance = sums(chance * self.variances + self.doubt**2)
         variance += self.drift * sums(self.lost * mean) ** 2
         # Each slice's own level moves all that is added in it together.
         information = np.nan_to_num((1 - chance) * mean**2 / self.variances.clip(1e-300))

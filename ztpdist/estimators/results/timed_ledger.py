@@ -84,9 +84,9 @@ class TimedLedger(Ledger):
     @cached_property
     def _folded(self) -> tuple[np.ndarray, ...]:
         """As matrices: what is added, its deviation from doubt that it was lost, and lone zeros."""
-        added, chance = (self.timeline.fold(a, 0) for a in (self.added, self.missing))
+        added, doubt = (self.timeline.fold(a, 0) for a in (self.added, self.doubt))
         lone = self.timeline.fold((self.owners < 0) & (self.lost > 0), False)
-        return added, np.sqrt((1 - chance) / chance.clip(1e-300)) * added, lone
+        return added, doubt, lone
 
     @cached_property
     def _gaps(self) -> np.ndarray:
