@@ -413,3 +413,51 @@ def test_the_last_months_of_a_year_can_be_called_lost():
     for end, total in (("2023-12", 2400), ("", 1200)):
         known = [{"site": "", "start": "2023-05", "end": end}]
         assert ztpdist.fit(counts, known=known).totals("year").total[4] == pytest.approx(total, 0.1)
+
+
+@pytest.mark.parametrize("step", ["3D", "6D", "7h"])
+def test_any_even_schedule_fits(step):
+    counts = steady(pd.date_range("2024-01-01", periods=120, freq=step))
+    counts[1, 50:60] = 0
+    assert ztpdist.fit(counts).outages().cells.tolist() == [10]
+
+
+def test_irregular_visits_can_be_checked():
+    days = np.r_[np.random.default_rng(0).integers(3, 22, 50), 20, 18, 21, 15, 19, 21].cumsum()
+    counts = steady(pd.Timestamp("2020") + pd.to_timedelta(days, "D"))
+    counts[1, -3:] = 0
+    assert ztpdist.fit(counts[:, :50]).check(counts[:, 50:]).outages().cells.tolist() == [3]
+
+
+def test_trusted_zeros_hide_no_outage_beside_them():
+    counts = steady(pd.date_range("2024-01-01", periods=200))
+    trusted = xr.zeros_like(counts, bool)
+    counts[0, 50:100], trusted[0, 50:80] = 0, True
+    table = ztpdist.fit(counts, trusted=trusted).outages()
+    assert (table.cells.tolist(), table.lost[0]) == ([20], pytest.approx(20 * 50, rel=0.1))
+
+
+def test_a_channel_with_no_count_is_noted():
+    rates = np.array([[50, 5], [8, 70], [30, 30], [90, 10]])[:, :, None] * np.ones(60)
+    counts = xr.DataArray(1.0 * np.random.default_rng(0).poisson(rates), dims=("a", "b", "day"))
+    counts[0, 0], counts[1, 0] = np.nan, 0
+    totals = ztpdist.fit(counts).totals("a")
+    assert totals.low[0] < 55 * 60 < totals.high[0]
+    assert [note[-11:] for note in totals.note] == ["known count", "has a count", "", ""]
+
+
+def test_a_blackout_at_the_end_allows_for_the_drift_that_all_share():
+    level = np.exp(np.random.default_rng(0).normal(0, 0.03, (20, 210)).cumsum(axis=1))
+    covered = []
+    for rates in level[:10]:
+        true = np.random.default_rng(1).poisson(200 * rates, (4, 210))
+        totals = ztpdist.fit(daily(true * (np.arange(210) < 180))).totals().iloc[0]
+        covered.append(totals.low <= true.sum() <= totals.high)
+    assert sum(covered) >= 7
+
+
+def test_a_site_seen_for_two_days_gets_the_weekends_of_the_others():
+    week = np.where(np.arange(28) % 7 < 5, 40, 16)[:, None] * np.ones((6, 1, 24))
+    counts = xr.DataArray(np.random.default_rng(0).poisson(week), dims=("site", "day", "hour"))
+    counts[0, 2:] = 0
+    assert ztpdist.fit(counts).totals("site").total[0] == pytest.approx(week[0].sum(), rel=0.05)

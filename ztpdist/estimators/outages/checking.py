@@ -42,7 +42,7 @@ def check(
     never: Any = ~fit.timeline.fold(fit.levelled, 0).any(axis=1) & ~record.counts.any(axis=1)
     record.closed |= never[:, None]
     record.find_closures()
-    record.find_outages(threads, singles=not fit.lone_share)
+    record.find_outages(threads, singles=not fit.lone_share, vouched=True)
 
     filler = Filler(record, rank=0, prior=None, seed=0, placement=Threads(1))
     weights = record.usable.astype(float)
@@ -64,7 +64,7 @@ def check(
         events=new.events(record.events, timeline, own),
         errors=fit.errors,
         drift=fit.drift,
-        continues=True,
+        earlier=fit.ledger,
     )
 
 
@@ -175,11 +175,14 @@ class _Newer:
 
 
 def _step(timeline: Timeline) -> Any:
-    """The usual one, in hours, if it is known."""
-    times: Any = (
-        [] if timeline.stamps is None else np.unique(timeline.stamps[~np.isnat(timeline.stamps)])
-    )
-    return np.quantile(np.diff(times) / np.timedelta64(1, "h"), 0.25) if len(times) > 2 else None
+    """In hours, if the times are known and mostly evenly spaced."""
+    if timeline.stamps is None:
+        return None
+    times = np.unique(timeline.stamps[~np.isnat(timeline.stamps)])
+    if len(steps := np.diff(times) / np.timedelta64(1, "h")) < 2:
+        return None
+    usual = np.median(steps)
+    return usual if np.isclose(steps, usual, rtol=0.12).mean() > 0.6 else None
 
 
 def _labels(fit: TimedFit, counts: Counts) -> Labels:

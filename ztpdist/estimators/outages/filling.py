@@ -63,7 +63,7 @@ class Filler:
         return self._times(median_level, rates * shared, weights)
 
     def _by_seasons(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        rates = seasonal(counts, self.exposure * weights, self.seasons[:1], own=False)
+        rates = seasonal(counts, self.exposure * weights, self.seasons[:2], own=False)
         return self._times(self._smooth_level, rates, weights)
 
     def _by_low_rank(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:

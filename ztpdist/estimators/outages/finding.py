@@ -109,16 +109,22 @@ class Record:
         calendar = (self.seasons, timeline.cycle, timeline.year)
         self.closed |= repeated_zeros(self.counts, self.usable, *calendar) & free
 
-    def find_outages(self, placement: Placement, singles: bool = False) -> None:
-        """With `singles`, a zero that was surely lost is an outage, however many there are."""
+    def find_outages(
+        self, placement: Placement, singles: bool = False, vouched: bool = False
+    ) -> None:
+        """With `singles`, a zero that was surely lost is an outage, however many there are.
+
+        Trusted zeros that look like an outage are a closure, unless they are `vouched` for as
+        ordinary counts.
+        """
         timeline, suspect = self.timeline, self.suspect
         shape = (*timeline.series_shape, timeline.steps)
         window = timeline.cycle if timeline.cycle > 12 else min(1 + timeline.steps // 100, _WINDOW)
-        exposure, events = self.exposure * self.usable, []
+        exposure, events, at_risk = self.exposure * self.usable, [], self.at_risk | (not vouched)
         for unit, off in scan(
             self.counts,
             exposure,
-            self.at_risk,
+            at_risk,
             shape[:-1],
             self.seasons,
             window,
@@ -129,6 +135,7 @@ class Record:
             zeros, counted = (a.reshape(shape).any(members) for a in (suspect, self.counts > 0))
             cells = np.broadcast_to(off, shape).reshape(suspect.shape)
             self.off = 1 - (1 - self.off) * (1 - cells * suspect)
+            self.closed |= (cells > 0.5) & ~self.at_risk & self.known & (self.counts == 0)
             events.append(_events(unit, off, zeros, counted))
         self.events = np.concatenate([*events, self.events])
 

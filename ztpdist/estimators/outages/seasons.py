@@ -17,7 +17,7 @@ class Season:
         phases = int(
             period if period % 1 == 0 and period < 5000 else min(period, _PHASES_OF_A_LONG_SEASON)
         )
-        self.phase = (np.arange(steps) % period * (phases / period) + 1e-9).astype(int)
+        self.phase = (np.arange(steps) % period * (phases / period) + 1e-9).astype(int) % phases
         self.period, self.cycles, self.width = period, steps / period, period / phases
         self._order = np.argsort(self.phase, kind="stable")
         self._starts = np.searchsorted(self.phase[self._order], np.arange(phases))
@@ -37,7 +37,8 @@ def seasonal(
         * _ratio(counts.sum(1), exposure.sum(1) * overall, 0.01)[:, None]
     )
     for season in seasons:
-        if season.cycles >= _FEWEST_CYCLES or (season.width > 1 and own):
+        samples = season.cycles * (1 if own or season.width > 1 else len(counts))
+        if samples >= _FEWEST_CYCLES or (season.width > 1 and own):
             observed, expected = season.sums(counts), season.sums(exposure * rates)
             shared = _ratio(observed.sum(0), expected.sum(0), 1)
             ratio = shared * _ratio(observed, expected * shared, 1) if own else shared[None]

@@ -136,7 +136,7 @@ class Ledger(ABC):
         """Around what is added to each group. Cells of the group -1 are left out."""
         variance, multiplier = self._spread(groups, len(added), level)
         # A series with no count could be as large or as small as any other.
-        blind = self._unfounded & (groups >= 0)
+        blind = self._unfounded & (groups >= 0) & (self.blanks.share > 0)
         if blind.any():
             shares = np.bincount(groups[blind], self.added[blind], len(added))
             variance = variance + np.expm1(self._size_variance()) * shares**2
@@ -150,9 +150,9 @@ class Ledger(ABC):
 
     @property
     def _across_slices(self) -> list[tuple[int, ...]]:
-        """For each mode that is not time, all the other modes."""
-        modes, time = range(self.counts.ndim), self.timeline.modes if self.timeline else ()
-        return [tuple(n for n in modes if n != mode) for mode in modes if mode not in time]
+        """For each kind of slice that has a size of its own, the modes that it runs along."""
+        modes = range(self.counts.ndim)
+        return [tuple(n for n in modes if n != mode) for mode in modes]
 
     @abstractmethod
     def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:

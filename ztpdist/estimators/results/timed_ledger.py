@@ -27,14 +27,14 @@ class TimedLedger(Ledger):
     Attributes:
         events: A row for each outage, as for `paint`.
         drift: As for `PlainLedger`, for the zeros outside the outages.
-        continues: Whether these counts follow others, which gave each series its level.
+        earlier: The counts that these follow, if any, which gave each series its level.
     """
 
     timeline: Timeline
     events: np.ndarray
     errors: GapErrors
     drift: float
-    continues: bool = False
+    earlier: TimedLedger | None = None
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -79,7 +79,35 @@ class TimedLedger(Ledger):
 
     @cached_property
     def _unfounded(self) -> np.ndarray:
-        return np.zeros(self.counts.shape, bool) if self.continues else super()._unfounded
+        idle = np.nansum(self.expected, self.timeline.modes, keepdims=True) < 1
+        return super()._unfounded & (idle | (self.earlier is None))
+
+    @property
+    def _across_slices(self) -> list[tuple[int, ...]]:
+        return [self.timeline.modes]
+
+    @cached_property
+    def _dark_ends(self) -> np.ndarray:
+        """True in the steps before the first count of any series, and after the last."""
+        lit: Any = self.timeline.fold(self.blanks.counted > 0, False).any(axis=0)
+        return (np.cumsum(lit) == 0) | (np.cumsum(lit[::-1])[::-1] == 0)
+
+    def shared_drift(self, steps: int) -> float:
+        """The relative variance of the level that all series share, over so many steps to come.
+
+        Replayed gaps do not show it, as the other series or the far side give that level away.
+        """
+        cycle, cells = self.timeline.cycle, self.blanks.counted + self.added
+        totals = self.timeline.fold(cells, 0).sum(axis=0)[~self._dark_ends]
+        width = max(min(steps, len(totals) // 4) // cycle, 1) * cycle
+        running = np.append(0, totals.cumsum())
+        sums = running[width:] - running[:-width]
+        if len(sums) <= width:
+            return 0.0
+        before, after = sums[:-width], sums[width:]
+        changes = (2 * (after - before)) ** 2 - 4 * (before + after)  # Less Poisson's noise.
+        variance = changes.sum() / (np.square(before + after).sum() + 1)
+        return float(np.clip(variance * max(steps / width, 1), 0, 1))
 
     @cached_property
     def _folded(self) -> tuple[np.ndarray, ...]:
@@ -101,12 +129,12 @@ class TimedLedger(Ledger):
     def _open(self) -> np.ndarray:
         """As a matrix: True in the gaps with no count before them, or none after."""
         counted = self.timeline.fold(self.counts > 0, False)
-        inside = np.logical_or.accumulate(counted, axis=1) | self.continues
+        inside = np.logical_or.accumulate(counted, axis=1) | bool(self.earlier)
         inside &= np.logical_or.accumulate(counted[:, ::-1], axis=1)[:, ::-1]
         _, start, stop = runs_of(self._gaps)
         edge = np.zeros(counted.shape, bool)
         edge[self._gaps] = np.repeat((start == 0) | (stop == counted.shape[1]), stop - start)
-        return edge & ~inside & (counted.any(axis=1, keepdims=True) | self.continues)
+        return edge & ~inside & (counted.any(axis=1, keepdims=True) | bool(self.earlier))
 
     def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
         unfold, in_run = self.timeline.unfold, np.isnan(self.counts) | (self.owners >= 0)
@@ -134,4 +162,7 @@ class TimedLedger(Ledger):
         rest, lone = used & ~self._gaps, used & lone
         variance += np.bincount(group[rest], doubt[rest] ** 2 + added[rest], count)
         variance += self.drift * np.bincount(group[lone], added[lone], count) ** 2
+        if (dark := used & self._dark_ends).any():
+            drift = (self.earlier or self).shared_drift(int(dark.any(axis=0).sum()))
+            variance += drift * np.bincount(group[dark], added[dark], count) ** 2
         return variance, self.errors.multipliers(parts, level)
