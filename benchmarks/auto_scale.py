@@ -33,7 +33,9 @@ for name, counts in {
     "40 counters for a year": hourly.where(outages(hourly.shape, [400, 30], 41) == 0, 0),
 }.items():
     ztpdist.fit(counts)  # Loads the compiled kernels.
-    (one, slow), (two, fast) = (common.timed(ztpdist.fit, counts, threads=n) for n in (1, 2))
+    runs = [common.timed(ztpdist.fit, counts, threads=n) for n in (1, 2) * 5]
+    (one, two, *_), seconds = zip(*runs, strict=True)
+    slow, fast = np.median(np.reshape(seconds, (-1, 2)), axis=0)
     same = np.array_equal(one.rates(), two.rates())
     print(
         f"{name}: {slow:.2f} s and {fast:.2f} s, {slow / fast:.2f} times; the same answer: {same}"

@@ -30,6 +30,7 @@ class Record:
         at_risk: False for trusted cells.
         off: The probability that a cell was lost in an outage.
         events: As in `TimedLedger`. The last `stated` ones are the user's.
+        singles: How many other zeros stand out from their own series as lost.
     """
 
     timeline: Timeline
@@ -42,6 +43,7 @@ class Record:
     events: np.ndarray
     seasons: list[Season]
     stated: int = 0
+    singles: int = 0
 
     @classmethod
     def of(cls, counts: Counts, timeline: Timeline) -> Record:
@@ -121,7 +123,7 @@ class Record:
         shape = (*timeline.series_shape, timeline.steps)
         window = timeline.cycle if timeline.cycle > 12 else min(1 + timeline.steps // 100, _WINDOW)
         exposure, events, at_risk = self.exposure * self.usable, [], self.at_risk | (not vouched)
-        for unit, off in scan(
+        for unit, off, others in scan(
             self.counts,
             exposure,
             at_risk,
@@ -131,6 +133,9 @@ class Record:
             singles,
             placement,
         ):
+            self.singles = others  # The last unit is the single series.
+            if not (off > 0.5).any():
+                continue
             members = tuple(n for n, size in enumerate(off.shape[:-1]) if size == 1)
             zeros, counted = (a.reshape(shape).any(members) for a in (suspect, self.counts > 0))
             cells = np.broadcast_to(off, shape).reshape(suspect.shape)

@@ -41,7 +41,7 @@ _BYTES_PER_CELL = 260
 _BASE_TOLERANCE = 1e-6  # The levels take up what a longer fit would gain.
 _REFIT = Stopping(_BASE_TOLERANCE, max_iterations=60, exact_value=False)
 _DOUBTED_SHARE, _TELLING_SHARE = 0.001, 0.01
-_CONFIRMS = 0.8  # The levels are predicted from lost zeros too, so their share is the rougher.
+_CONFIRMS = 0.8, 1.5  # The levels are predicted from lost zeros too, so their share is the rougher.
 _EXPLAINED = 0.1  # Variance beyond Poisson's, as a share of it.
 
 
@@ -97,7 +97,8 @@ class _Filling:
             record.closed |= impossible.any(axis=1, keepdims=True)
         extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
         strength = base.prior * (1 + extra) + 15 * extra  # For Poisson, on counts that vary more.
-        if held and base.lone_share > _DOUBTED_SHARE and not self.estimator.given:
+        doubted = base.lone_share > _DOUBTED_SHARE or record.singles > 2
+        if held and doubted and not self.estimator.given:
             base = self._reconsidered(base, held)
         if base.lone_share > _TELLING_SHARE:
             void = base.chance_of_zero(self._rates(base) * record.exposure)
@@ -148,7 +149,10 @@ class _Filling:
 
     def _reconsidered(self, base: Fit, held: HeldOut) -> Fit:
         opinion = second_opinion(self.record, held, self.estimator.likelihoods, self.threads)
-        if opinion is None or opinion.share > _CONFIRMS * base.lone_share:
+        if (
+            opinion is None
+            or _CONFIRMS[0] * base.lone_share < opinion.share < _CONFIRMS[1] * base.lone_share
+        ):
             return base
         _, likelihood, values = opinion
         scale = (1 - base.lone_share) / (1 - opinion.share)

@@ -41,8 +41,9 @@ def scan(
     window: int,
     singles: bool,
     placement: Placement,
-) -> Iterator[tuple[Unit, np.ndarray]]:
-    """Each kind of unit, with the probability that each one is off at each step.
+) -> Iterator[tuple[Unit, np.ndarray, int]]:
+    """Each kind of unit, with the probability that each one is off at each step, and how many
+    other zeros were all but surely lost on their own.
 
     `exposure` is 0 where a count is unknown or impossible, and `at_risk` False for trusted cells.
     `window` is as for `no_lapse`, and `singles` as for `Record.find_outages`.
@@ -58,11 +59,11 @@ def scan(
         parts = (summed, whole, told, members(~at_risk) == 0)
         sums, effort, evidence, risky = (part.reshape(-1, shape[-1]) for part in parts)
         chains = _Chains(sums, effort, evidence, risky, seasons, placement)
-        off = chains.fit(summed.size < counts.size, singles, window)
+        off, others = chains.fit(summed.size < counts.size, singles, window)
         off = off.reshape(summed.shape)
         if (off > 0.5).any():
             running *= 1 - off
-            yield unit, off
+        yield unit, off, others
 
 
 def units(shape: tuple[int, ...]) -> list[Unit]:
@@ -91,7 +92,7 @@ class _Chains:
         lengths = np.geomspace(3, max(counts.shape[1] / 3, 6), chain.CLASSES)
         self._exits = np.array([1 / lengths, 0.5 * lengths / lengths[-1]], np.float32)
 
-    def fit(self, shared: bool, singles: bool, window: int) -> np.ndarray:
+    def fit(self, shared: bool, singles: bool, window: int) -> tuple[np.ndarray, int]:
         """In a `shared` unit, a step that is lost on its own is an outage too."""
         counts, (series, steps) = self._counts, self._counts.shape
         chances = np.tile([0.06, 0.003, *(0.005 * self._exits[0])], (series, 1))
@@ -122,7 +123,7 @@ class _Chains:
         everywhere[self._active] = off * no_lapse(
             counts, self._exposure * self._told > 0, off, window
         )
-        return everywhere.clip(0, 1)
+        return everywhere.clip(0, 1), int(np.count_nonzero((lost > _SURE) & (off < 0.5)))
 
     def _first_share(self) -> float:
         """How often a count that makes a zero unlikely is followed by one."""
