@@ -37,6 +37,15 @@ def unravel(flat: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return coords
 
 
+def looked_up(table: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`table[index]`, without NumPy's copy of the whole index in 64 bits."""
+    found = np.empty(len(index), table.dtype)
+    for start in range(0, len(index), _CELLS_AT_ONCE):
+        part = slice(start, start + _CELLS_AT_ONCE)
+        table.take(index[part], out=found[part], mode="wrap")
+    return found
+
+
 def runs_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the start and the stop of each run of True in a matrix."""
     rows, edges = np.nonzero(np.diff(flags, axis=1, prepend=False, append=False))

@@ -269,8 +269,14 @@ def _in_order(
         return listed | {"coords": coords}
     if len(listed) == 1 and size < 2**62 and np.all(listed["values"] == 1):
         # Events need only sorting, which is ten times as fast as ordering.
-        cells, events = np.unique(keys.astype(np.min_scalar_type(-size)), return_counts=True)
-        return {"coords": unravel(cells, shape), "values": events.astype(float)}
+        (keys := keys.astype(np.min_scalar_type(-size))).sort()
+        ends = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
+        return {"coords": unravel(keys[ends], shape), "values": np.diff(ends, prepend=-1.0)}
+    if len(listed) == 1 and size <= 2 * len(keys):  # A full table needs no sorting at all.
+        present = np.zeros(size, bool)
+        present[keys] = True
+        cells, sums = np.flatnonzero(present), np.bincount(keys, listed["values"], size)
+        return {"coords": unravel(cells, shape), "values": sums if present.all() else sums[cells]}
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     merged = {

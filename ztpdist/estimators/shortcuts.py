@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ztpdist.data.chunked import has_unknown_cells, loaded
@@ -13,6 +15,8 @@ from ztpdist.estimators import METHODS, Estimator, Run
 if TYPE_CHECKING:
     from ztpdist.estimators.nuclear_norm import MatrixFit
     from ztpdist.estimators.results.fit import Fit
+
+_WORTH_THREADS = 30_000  # With fewer cells, they only queue for the interpreter's lock.
 
 
 def fit(
@@ -62,6 +66,8 @@ def fit(
     if not (exposure is None and trusted is None and structural is None):
         data = with_states(loaded(data), exposure, trusted, structural)
     estimator.check_shape(data.shape)
+    if run.threads is None and math.prod(data.shape) < _WORTH_THREADS:
+        run = replace(run, threads=1)
     return estimator.fit(data, run)  # type: ignore[return-value]
 
 

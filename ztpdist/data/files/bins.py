@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ztpdist.data.cells import looked_up
 from ztpdist.data.files import columns, dates
 from ztpdist.data.files.options import ReadOptions
 
@@ -58,20 +59,21 @@ def labels(
             )
         starts = every.astype("datetime64[s]") - shift
     index = np.where(stray, -1, np.searchsorted(starts, times, "right") - 1)
-    return index.astype(np.int32)[codes], starts
+    return looked_up(index.astype(np.int32), codes), starts
 
 
 def _ticks(times: np.ndarray, unit: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's position among the sorted days or hours that occur, and those."""
     tick, hours = ("h", 1) if unit == "hour" else ("D", 24)
     step = np.timedelta64(hours, "h") // np.ones(1, times.dtype.str.replace("M", "m"))
-    ticks = times.view(np.int64) // step  # Several times as fast as a cast.
+    ticks = np.empty(len(times), np.int32)  # Dividing is several times as fast as a cast.
+    np.floor_divide(times.view(np.int64), step[0], out=ticks, casting="unsafe")
     first = ticks.min()
     ticks -= first
     occurs = np.zeros(ticks.max() + 1, bool)
     occurs[ticks] = True
     found = (np.flatnonzero(occurs) + first).astype(f"datetime64[{tick}]")
-    return (np.cumsum(occurs, dtype=np.int32) - 1)[ticks], found
+    return looked_up(np.cumsum(occurs, dtype=np.int32) - 1, ticks), found
 
 
 def _bulk(days: np.ndarray) -> tuple[np.datetime64, np.datetime64]:

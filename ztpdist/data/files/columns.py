@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ztpdist.data.cells import looked_up
 from ztpdist.data.files import dates
 from ztpdist.data.files.options import ReadOptions
 
@@ -90,7 +91,7 @@ def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarr
         ordered, positions = ordered[order], np.argsort(order)[positions]
     lookup = np.full(len(texts), -1, np.int32)
     lookup[named] = positions
-    return lookup[codes], ordered
+    return looked_up(lookup, codes), ordered
 
 
 def _natural_order(texts: list[str]) -> np.ndarray:
@@ -153,7 +154,7 @@ def numbers(
                 f"{at_first(differ)} could have a decimal mark or a "
                 "thousands mark. Give --decimal . or --decimal ,"
             )
-    return readings[usual if usual in valid else valid[0]][codes]
+    return looked_up(readings[usual if usual in valid else valid[0]], codes)
 
 
 def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) -> pd.Series:

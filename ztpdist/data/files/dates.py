@@ -98,7 +98,7 @@ def calendar(times: np.ndarray) -> list[np.ndarray]:
 def parse(column: pd.Series, name: str, options: ReadOptions) -> pd.Series:
     """NaT where a field is blank. Times stay as the clock showed them, whatever their zone."""
     if pd.api.types.is_datetime64_any_dtype(column):
-        return column.dt.tz_localize(None)
+        return column if column.dt.tz is None else column.dt.tz_localize(None)
     texts = column.astype("string").fillna("")
     if texts.head(1000).str.contains(r"(?:Z|UTC|:\d\d(?:\.\d+)? ?[+-][\d:]+) *$").any():
         texts = texts.str.replace(OFFSET, r"\1", regex=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -122,11 +123,14 @@ class GapErrors:
 
     def multipliers(self, parts: np.ndarray, level: float) -> np.ndarray:
         """The half-width of a central interval for a sum of `parts` errors, in their deviations."""
+        widths = np.quantile(self._sums, np.ptp(tails(level)), axis=0)
+        return np.interp(np.log(parts.clip(1)), np.log(_SUMMED), widths)
+
+    @cached_property
+    def _sums(self) -> np.ndarray:
         rng = np.random.default_rng(0)
         draws = rng.choice(np.append(self.sample, -self.sample), (4000, _SUMMED[-1]))
-        sums = np.abs(draws.cumsum(axis=1)[:, _SUMMED - 1]) / np.sqrt(_SUMMED)
-        widths = np.quantile(sums, np.ptp(tails(level)), axis=0)
-        return np.interp(np.log(parts.clip(1)), np.log(_SUMMED), widths)
+        return np.abs(draws.cumsum(axis=1)[:, _SUMMED - 1]) / np.sqrt(_SUMMED)
 
 
 def interval(added: np.ndarray, variance: np.ndarray, multiplier: np.ndarray | float) -> np.ndarray:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,7 +87,7 @@ def write_model(path: Path, fit: Fit, reading: Mapping[str, Any] | None = None) 
             (names, fit.lost),
         )
         variables["listed_outages"] = (("listed_outage", "listed_place"), fit.events)
-        errors = {name: array.tolist() for name, array in vars(fit.errors).items()}
+        errors = {name: array.tolist() for name, array in asdict(fit.errors).items()}
         details["time"] = {
             "modes": fit.timeline.modes,
             "errors": errors,
