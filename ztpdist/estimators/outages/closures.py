@@ -81,13 +81,7 @@ def yearly_closures(
     alike &= overhangs.sum(axis=0) <= _OVERHANG * length
     years = np.bincount(core, alike, len(lengths))[core]
 
-    # Any other run as long could have fallen on those dates.
-    others, first, last = runs_of(~counted)
-    sizes = np.sort(others * (steps + 1) + zeros[others, last] - zeros[others, first])
-    as_long = np.diff(
-        np.searchsorted(sizes, row * (steps + 1) + [0.7 * length, 0 * row + steps + 1]), axis=0
-    )[0]
-    yearly = np.maximum(as_long, years) * year / steps
+    yearly = np.maximum(_rivals(~counted, zeros, row, length), years) * year / steps
     chance = np.minimum(yearly * np.maximum(0.1 * length, 1) / year, 1)
     believed = (years > 1) & (yearly * chance ** (years - 1).clip(0) < _BY_CHANCE)
 
@@ -120,6 +114,17 @@ def _cores(
     numbers = np.where(np.logical_or.accumulate(opens, axis=1), numbers, numbers[:, -1:])
     numbers[~silent | ~opens.any(axis=1, keepdims=True)] = -1
     return numbers, np.bincount(numbers[numbers >= 0])
+
+
+def _rivals(
+    silent: np.ndarray, zeros: np.ndarray, row: np.ndarray, length: np.ndarray
+) -> np.ndarray:
+    """How many of a row's runs are about this long, or longer. Any could fall on those dates."""
+    rows, first, last = runs_of(silent)
+    stride = silent.shape[1] + 1
+    sizes = np.sort(rows * stride + zeros[rows, last] - zeros[rows, first])
+    shortest, beyond = np.searchsorted(sizes, [row * stride + 0.7 * length, (row + 1) * stride])
+    return beyond - shortest
 
 
 def _running(flags: np.ndarray) -> np.ndarray:

@@ -57,7 +57,9 @@ def second_opinion(
     some = slice(None, None, len(held.losses) // _MOST_SCORED + 1)
     scored = np.concatenate(folds)[some]
     counts, effort = (np.sum(record.usable * a, axis=1) for a in (record.counts, record.exposure))
-    sizes = ((counts + 0.5) / effort.clip(1e-30))[scored // record.timeline.steps]
+    sizes = ((counts + 0.5) / (effort + record.exposure.mean(axis=1)))[
+        scored // record.timeline.steps
+    ]
     logs, due = logs[scored] - np.log(sizes), sizes * record.exposure.flat[scored]
     cells = record.counts.flat[scored], logs, due, record.at_risk.flat[scored]
     if not cells[0].any():

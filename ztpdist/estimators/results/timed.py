@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,7 @@ class TimedFit(Fit):
         found = [
             f"outages of one {' and '.join(np.compress(unit, names))}"
             if unit.any()
-            else "blackouts"
+            else ("blackouts" if math.prod(self.timeline.series_shape) > 1 else "outages")
             for unit in units
         ]
         if self.lone_share > 1e-3:
