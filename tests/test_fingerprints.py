@@ -75,7 +75,7 @@ def found(folder, old="", new=""):
         ("return 10", "return 0", True),
         ("value = 11", "value = 0", True),
         ("import numpy as np", "import math as np", True),
-        ("UNUSED = 1", "np.seterr(all='warn')", True),
+        ("UNUSED = 1", "np.geterr()", True),
         ("UNUSED = 1", "UNUSED = 2\nimport json", False),
         ("Old words", "New words", False),
         ("Old comment.", "New.\n", False),
