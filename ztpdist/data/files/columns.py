@@ -162,13 +162,14 @@ def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) ->
     if pd.api.types.is_numeric_dtype(column):
         return column
     codes, texts = distinct(column)
-    marks = filter(None, (options.decimal, usual, *_NUMBERS))
-    readings = np.array([[_number(_plain(text), mark) for text in texts] for mark in marks])
-    whole = np.isfinite(readings) & (readings == np.floor(readings))
-    values = readings[whole.argmax(axis=0), range(len(texts))]
-    changed = (whole.any(axis=0) & (pd.to_numeric(texts, errors="coerce") != values))[codes]
-    plain = np.array([f"{value:.0f}" for value in values], object)
-    return column.mask(changed, pd.Series(plain[codes], column.index)) if changed.any() else column
+    marks, plain = list(filter(None, (options.decimal, usual, *_NUMBERS))), {}
+    for code, text in enumerate(texts):
+        readings = () if text.isdigit() else (_number(_plain(text), mark) for mark in marks)
+        value = next((value for value in readings if value.is_integer()), None)
+        if value is not None and pd.to_numeric(text, errors="coerce") != value:
+            plain[code] = f"{value:.0f}"
+    written = pd.Series(codes, column.index).map(plain)
+    return column.mask(written.notna(), written) if plain else column
 
 
 def bounds(options: ReadOptions) -> dict[str, tuple[int, int]]:
@@ -192,11 +193,13 @@ def without_codes(values: np.ndarray, options: ReadOptions) -> np.ndarray:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"\s", " ", text.lower()).replace("−", "-")
+    return text if text.isdigit() else re.sub(r"\s", " ", text.lower()).replace("−", "-")
 
 
 def _number(text: str, mark: str) -> float:
     """-inf stands for text that is no number."""
+    if text.isascii() and text.isdigit():
+        return float(text)
     if text in _UNKNOWN:
         return np.nan
     if not _NUMBERS[mark].fullmatch(text):
