@@ -246,3 +246,9 @@ def test_large_chunked_counts_are_searched_where_they_lie(monkeypatch):
 def test_a_nearly_total_loss_is_not_taken_for_bursts(seed):
     problem = ztpdist.simulate(size=60, beta=0.1, alpha=2.5, fraction=0.03, seed=seed)
     assert ztpdist.fit(problem.counts).false_share == pytest.approx(0.97, abs=0.01)
+
+
+def test_overdispersed_counts_in_a_thin_matrix_are_not_taken_as_lost():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.3 * rng.lognormal(0, 0.5, (12, 1)) * rng.gamma(1, 1, (12, 900)))
+    assert ztpdist.fit(counts).false_share < 0.05

@@ -47,7 +47,7 @@ def fit(
         known: Outages that are known, as a table or a file in the form of `Fit.outages`.
         init: A start, as one factor matrix for each mode or an earlier fit.
         seed: Fixes the random starts and the held-out cells. It is 0 by default.
-        threads: All cores by default. The result does not depend on it.
+        threads: All cores by default, unless the counts are few. It does not change the result.
         client: A Dask client whose workers hold the data. The result does not depend on it.
         reference: Factors, such as the true ones, at which to report the objective too.
         progress: Whether to show progress, once the fit has taken a second.

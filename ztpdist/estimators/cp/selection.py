@@ -38,6 +38,7 @@ _ITERATIONS, _FIRST_ITERATIONS = 35, 8
 _GAIN_PER_ENTRY = 1e-4  # A fit ends when an iteration gains less for each entry of its factors.
 _DECISIVE = 8  # Standard errors.
 _ENTRIES_PER_POSITIVE, _ALWAYS_AFFORDABLE = 3, 100_000  # Entries of the factors.
+_MANY_ENTRIES = 0.01  # For each positive count.
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
 _NEGLIGIBLE_SHARE, _HEAVY_LOSS = 1e-4, 0.3
 
@@ -151,15 +152,13 @@ class Search:
         return tune(self._best_likelihood(best), climbing=False)
 
     def _best_likelihood(self, best: Trial) -> Trial:
-        # With no extra variance to explain, no other family has anything to add. Under the first,
-        # weak priors, the factors may have taken it all up.
-        general = best.candidate._replace(likelihood=most_general(self._likelihoods))
-        spread = (
-            best
-            if best.candidate.likelihood.family != POISSON.family
-            else self._try(general, best, again=True, iterations=_FIRST_ITERATIONS)
-        )
-        family = self._cheapest_equivalent(spread).family
+        # With no extra variance to explain, no other family has anything to add. But under the
+        # first, weak priors, factors with many entries may have taken it all up.
+        family, entries = self._cheapest_equivalent(best).family, best.solutions[0].stack.size
+        if family == POISSON.family and entries > _MANY_ENTRIES * self._usable.survey.positives:
+            general = best.candidate._replace(likelihood=most_general(self._likelihoods))
+            spread = self._try(general, best, again=True, iterations=_FIRST_ITERATIONS)
+            family = self._cheapest_equivalent(spread).family
         plain = family == POISSON.family and any(k.family == family for k in self._likelihoods)
         kinds = [kind for kind in self._likelihoods if kind.family == family or not plain]
         best = self._try(best.candidate, best, again=True)  # Or rivals win by their extra steps.
