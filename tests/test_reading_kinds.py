@@ -405,3 +405,10 @@ def test_a_subtotal_may_have_one_part_and_two_parts_may_be_equal():
     assert by_year([("Land", a + b + c + d + e), *parts, ("e", e)]).total == sum(a + b + c + d + e)
     equal = [("a", a), ("b", a), ("c", c), ("d", d), ("Land", 2 * a + c + d)]
     assert by_year(equal).total == sum(2 * a + c + d)
+
+
+@pytest.mark.parametrize("name", ["Mittelfranken", "Media"])
+def test_a_place_named_like_a_mean_still_counts_towards_the_total(name):
+    parts = np.random.default_rng(0).poisson([[50], [90], [20], [200]], (4, 10))
+    rows = zip(["a", name, "c", "d", "Bayern"], [*parts, parts.sum(axis=0)], strict=True)
+    assert by_year(list(rows)).total == parts.sum()

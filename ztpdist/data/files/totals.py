@@ -97,17 +97,54 @@ def sums(
 ) -> list[int]:
     """The rows of `grid` that are sums of others, or their mean. NaN is unknown, and the order is
     the file's."""
-    bound = max((most for _, most in columns.bounds(options).values()), default=0)
-    left = np.flatnonzero(~np.isnan(grid).all(axis=1) | (bound > 0)).tolist()
+    suppressed = bool(_bound(options))
+    rows = np.flatnonzero(~np.isnan(grid).all(axis=1) | suppressed).tolist()
     grid = grid[:, :: grid.size // _GRID + 1] if listed is None and grid.shape[1] > 500 else grid
+    means = [at for at in rows if _MEAN.search(names[at]) and _may_go(names[at], options)]
+    while True:  # Again with those that are only named like a mean, as they are parts.
+        left = [at for at in rows if at not in means]
+        found, doubtful = _sums_among(left, grid, names, options, listed)
+        parts = grid[[at for at in left if at not in found]]
+        true = [at for at in means if _is_mean(grid[at], parts)]
+        if true == means:
+            break
+        means = true
+    notes += [
+        f"{name!r} is the sum of others, or nearly, perhaps by chance, and was kept. "
+        "If it is a total, leave it out with --ignore or --where."
+        for name in sorted(doubtful)
+    ]
+    return found + means
+
+
+def _bound(options: ReadOptions) -> int:
+    return max((most for _, most in columns.bounds(options).values()), default=0)
+
+
+def _may_go(name: str, options: ReadOptions) -> bool:
+    return not (options.keeps(name) or dates.YEAR.fullmatch(name) or dates.is_date(name))
+
+
+def _is_mean(row: np.ndarray, parts: np.ndarray) -> bool:
+    if len(parts) < 2:
+        return False
+    mean = parts.mean(axis=0)
+    return bool((mean > 2).any() and (np.abs(row - mean)[mean > 2] <= 1).all())
+
+
+def _sums_among(
+    left: list[int],
+    grid: np.ndarray,
+    names: Sequence[str],
+    options: ReadOptions,
+    listed: np.ndarray | None,
+) -> tuple[list[int], set[str]]:
+    """The rows that are sums, and the names of those that may be."""
 
     def may_go(at: int) -> bool:
-        name = names[at]
-        return not (options.keeps(name) or dates.YEAR.fullmatch(name) or dates.is_date(name))
+        return _may_go(names[at], options)
 
-    found: list[int] = []
-    means = [at for at in left if _MEAN.search(names[at]) and may_go(at)]
-    left = [at for at in left if at not in means]
+    bound, found = _bound(options), list[int]()
     while len(left) > 2:  # A grand total shows once the subtotals are gone.
         sure, doubtful = set(), set()
         own = None if listed is None else listed[left]
@@ -127,19 +164,10 @@ def sums(
             }
             sure = sure if len(sure) <= len(found) else set()
         if not sure:
-            notes += [
-                f"{name!r} is the sum of others, or nearly, perhaps by chance, and was kept. "
-                "If it is a total, leave it out with --ignore or --where."
-                for name in sorted(
-                    doubtful | {names[at] for at in _margins(grid, left) if may_go(at)}
-                )
-            ]
-            break
+            return found, doubtful | {names[at] for at in _margins(grid, left) if may_go(at)}
         found += sorted(sure)
         left = [at for at in left if at not in sure]
-    if means and len(left) > 1 and len((mean := grid[left].mean(axis=0))[mean > 2]):
-        found += [at for at in means if (np.abs(grid[at] - mean)[mean > 2] <= 1).all()]
-    return found
+    return found, set()
 
 
 def _margins(grid: np.ndarray, rows: list[int]) -> list[int]:
