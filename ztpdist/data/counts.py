@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import require_memory
-from ztpdist.data.blanks import Blanks, Partial
+from ztpdist.data.blanks import Partial
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.labels import Labels
 
@@ -210,9 +210,6 @@ class Counts:
     def to_xarray(self) -> xr.DataArray:
         """The dense tensor with its labels."""
         return (self.labels or Labels.default(self.shape)).attach(self.to_numpy(), "counts")
-
-    def blanks(self) -> Blanks:
-        return Blanks.of(self.to_numpy(), self.partial)
 
     def dense_exposure(self) -> np.ndarray | float:
         """NaN where it is not known."""

@@ -123,7 +123,7 @@ class Fingerprint:
         # What runs on import counts too, if it can get at something that the function reads.
         left = []
         for name, found in (used.modules if installed else imported_by(read, module)).items():
-            for statement, running in found.effects:
+            for statement, running in found.effects if used.state else ():
                 reach = _Reach(read, module, on_import=False)
                 for part in running:
                     reach.follow(name, found, part)

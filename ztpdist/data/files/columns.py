@@ -158,7 +158,7 @@ def numbers(
 
 
 def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) -> pd.Series:
-    """A column of counts, with those that other programs would misread as plain digits."""
+    """A column of counts. Those that other programs would misread become plain digits."""
     if pd.api.types.is_numeric_dtype(column):
         return column
     codes, texts = distinct(column)

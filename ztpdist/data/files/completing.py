@@ -121,8 +121,7 @@ def _written(
         whole = np.broadcast_to(own, table.values.shape).reshape(width, -1)
         return np.c_[whole, np.full((width, added), blank)].ravel()
 
-    ranges = (0, np.inf) if table.ranges is None else table.ranges
-    values, least, most = map(entries, (table.values, *ranges), (np.nan, 0, np.inf))
+    values, least, most = map(entries, (table.values, *table.least_and_most), (np.nan, 0, np.inf))
     changed, values = _shared(
         pd.Index(keys).get_indexer(cell_keys(coords, shape)), values, least, most, amounts
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,11 @@ class Table:
     labels: Labels
     notes: list[str]
     left_out: int
+
+    @property
+    def least_and_most(self) -> Any:
+        """`ranges`, or the one range of every entry where none is suppressed."""
+        return (0, np.inf) if self.ranges is None else self.ranges
 
 
 def read(sheet: Sheet, options: ReadOptions) -> Table:

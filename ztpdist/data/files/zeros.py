@@ -85,8 +85,7 @@ def _partly_known(counts: Counts, table: Table) -> Partial:
         np.bincount(cell, values),
         np.bincount(cell, blank * usual[turn]) / np.bincount(cell, usual[turn]),
     )
-    ranges = (0, np.inf) if table.ranges is None else table.ranges
-    least, most = (np.bincount(cell, np.where(blank, end, 0)) for end in ranges)
+    least, most = (np.bincount(cell, np.where(blank, end, 0)) for end in table.least_and_most)
     at = (share > 0) & ((counted > 0) | np.isfinite(most))  # Zeros beside blanks may be lost too.
     return Partial(counts.coords[:, at], Blanks(counted[at], share[at], least[at], most[at]))
 

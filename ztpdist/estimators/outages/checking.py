@@ -77,7 +77,7 @@ class _Newer:
         axes = [given.position(mode) for mode in old.modes]
         values = [given.values[axis] for axis in axes]
         arrays = [counts.to_numpy(), np.broadcast_to(counts.dense_exposure(), counts.shape)]
-        arrays += [*counts.blanks(), *Record.marks(counts)]
+        arrays += [*Blanks.of(arrays[0], counts.partial), *Record.marks(counts)]
         arrays = [array.transpose(axes) for array in arrays]
         for mode in fit.timeline.series_modes:
             try:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.data.cells import runs_of
+from ztpdist.data.cells import running_sums, runs_of
 from ztpdist.estimators.cp.structure import LEAST_EVIDENCE, believed_impossible
 from ztpdist.estimators.outages.seasons import Season
 
@@ -67,7 +67,7 @@ def yearly_closures(
     if not len(row):
         return inside
     core = cores[row, dates[start]]
-    length, (zeros, strays) = lengths[core], (_running(a) for a in (zero, counted))
+    length, (zeros, strays) = lengths[core], (running_sums(a) for a in (zero, counted))
     size = zeros[row, stop] - zeros[row, start]
     begin, end = _around(~counted | inside, row, start)
     overhangs = np.array(
@@ -106,7 +106,7 @@ def _cores(
     starts = np.searchsorted(dates[order], np.arange(dates.max() + 1))
     busy, quiet = (np.add.reduceat(a[:, order], starts, axis=1, dtype=int) for a in (counted, zero))
     row, start, stop = runs_of(busy > 0)
-    blamed = _running((busy > 1) | (quiet == 0))
+    blamed = running_sums((busy > 1) | (quiet == 0))
     stray = (stop - start <= cycle) & (blamed[row, stop] == blamed[row, start])
     silent = (busy == 0) | _marked(busy.shape, row[stray], start[stray], stop[stray])
     opens = silent & ~np.roll(silent, 1, axis=1)
@@ -125,11 +125,6 @@ def _rivals(
     sizes = np.sort(rows * stride + zeros[rows, last] - zeros[rows, first])
     shortest, beyond = np.searchsorted(sizes, [row * stride + 0.7 * length, (row + 1) * stride])
     return beyond - shortest
-
-
-def _running(flags: np.ndarray) -> np.ndarray:
-    """How many lie before each column, and before the end."""
-    return np.pad(np.cumsum(flags, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
 
 
 def _around(flags: np.ndarray, row: np.ndarray, column: np.ndarray) -> tuple[Any, Any]:

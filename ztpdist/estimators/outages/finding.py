@@ -30,7 +30,7 @@ class Record:
         at_risk: False for trusted cells.
         off: The probability that a cell was lost in an outage.
         events: As in `TimedLedger`. The last `stated` ones are the user's.
-        singles: How many other zeros stand out from their own series as lost.
+        lone_zeros: How many other zeros stand out from their own series as lost.
     """
 
     timeline: Timeline
@@ -43,7 +43,7 @@ class Record:
     events: np.ndarray
     seasons: list[Season]
     stated: int = 0
-    singles: int = 0
+    lone_zeros: int = 0
 
     @classmethod
     def of(cls, counts: Counts, timeline: Timeline) -> Record:
@@ -133,7 +133,7 @@ class Record:
             singles,
             placement,
         ):
-            self.singles = others  # The last unit is the single series.
+            self.lone_zeros = others  # The last unit is the single series.
             if not (off > 0.5).any():
                 continue
             members = tuple(n for n, size in enumerate(off.shape[:-1]) if size == 1)

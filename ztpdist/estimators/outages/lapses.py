@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ztpdist.data.cells import runs_of
+from ztpdist.data.cells import running_sums, runs_of
 
 _COUNTS = np.geomspace(0.5, 300, 40)
 _ODDS = np.concatenate(
@@ -28,9 +28,7 @@ def no_lapse(counts: np.ndarray, known: np.ndarray, off: np.ndarray, window: int
     A run is judged by the counts in the `window` steps on its higher side.
     """
     steps, zero = counts.shape[1], counts == 0
-    sums, seen = (
-        np.pad(np.cumsum(a, axis=1, dtype=float), ((0, 0), (1, 0))) for a in (counts, known)
-    )
+    sums, seen = (running_sums(a, float) for a in (counts, known))
 
     def beside(row: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         sides = ((start - window).clip(0), start), (stop, (stop + window).clip(max=steps))

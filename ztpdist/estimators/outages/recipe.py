@@ -97,7 +97,7 @@ class _Filling:
             record.closed |= impossible.any(axis=1, keepdims=True)
         extra = float(base.overdispersion(record.counts.sum() / np.count_nonzero(record.counts)))
         strength = base.prior * (1 + extra) + 15 * extra  # For Poisson, on counts that vary more.
-        doubted = base.lone_share > _DOUBTED_SHARE or record.singles > 2
+        doubted = base.lone_share > _DOUBTED_SHARE or record.lone_zeros > 2
         if held and doubted and not self.estimator.given:
             base = self._reconsidered(base, held)
         if base.lone_share > _TELLING_SHARE:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import tails
+from ztpdist.data.blanks import Blanks
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.labels import Labels
@@ -143,7 +144,10 @@ class Fit(Estimate):
 
         A cell with an exposure of 0 has 0, and one whose exposure is not known has NaN.
         """
-        cells, blanks = self.data.with_rest_listed(), self.data.blanks()
+        cells, blanks = (
+            self.data.with_rest_listed(),
+            Blanks.of(self.data.to_numpy(), self.data.partial),
+        )
         completed = blanks.counted + blanks.filled(self._dense_expected())
         completed[*cells.coords] += self.chance_lost(cells) * self.expected(cells)
         if message := self.unfounded():

@@ -176,12 +176,12 @@ class PlainLedger(Ledger):
     @classmethod
     def of(cls, fit: Fit, dense_expected: Callable[[], np.ndarray]) -> PlainLedger:
         require_memory(100 * fit.data.size, f"Totals over a tensor of shape {fit.shape}")
-        expected = dense_expected()
+        expected, counts = dense_expected(), fit.data.to_numpy()
         return cls(
             labels=fit.labels or Labels.default(fit.shape),
             labelled=fit.labels is not None,
-            counts=fit.data.to_numpy(),
-            blanks=fit.data.blanks(),
+            counts=counts,
+            blanks=Blanks.of(counts, fit.data.partial),
             expected=expected,
             lost=np.nan_to_num(np.asarray(fit.false_zero_probability())),
             variances=expected * (1 + fit.overdispersion(expected)),

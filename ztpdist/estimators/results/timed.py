@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ztpdist.data.blanks import Blanks
 from ztpdist.data.counts import Counts
 from ztpdist.data.time import Timeline
 from ztpdist.estimators.results.errors import GapErrors
@@ -67,11 +68,12 @@ class TimedFit(Fit):
 
     @cached_property
     def ledger(self) -> TimedLedger:
+        counts = self.data.to_numpy()
         return TimedLedger(
             labels=self.timeline.labels,
             labelled=self.labels is not None,
-            counts=self.data.to_numpy(),
-            blanks=self.data.blanks(),
+            counts=counts,
+            blanks=Blanks.of(counts, self.data.partial),
             expected=self._dense_expected(),
             lost=self.lost,
             timeline=self.timeline,
