@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from ztpdist.data.counts import Counts as Counts
     from ztpdist.data.files.reading import read_counts as read_counts
     from ztpdist.engine.stopping import FitWarning as FitWarning
-    from ztpdist.estimators.results.fit import Fit as Fit
-    from ztpdist.estimators.results.store import load_fit as load_fit
     from ztpdist.estimators.shortcuts import complete_matrix as complete_matrix
     from ztpdist.estimators.shortcuts import fit as fit
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
     from ztpdist.report.fit_folder import save_fit as save_fit
+    from ztpdist.results.fit import Fit as Fit
+    from ztpdist.results.store import load_fit as load_fit
     from ztpdist.study.loading import load_cell as load_cell
     from ztpdist.study.pipeline import run_study as run_study
 
@@ -24,13 +24,13 @@ __version__ = "0.2.0"
 # Loaded on first use, so that `import ztpdist` and `ztpdist --help` are instant.
 _HOMES = {
     "Counts": "data.counts",
-    "Fit": "estimators.results.fit",
+    "Fit": "results.fit",
     "FitWarning": "engine.stopping",
     "Simulation": "model.simulation",
     "complete_matrix": "estimators.shortcuts",
     "fit": "estimators.shortcuts",
     "load_cell": "study.loading",
-    "load_fit": "estimators.results.store",
+    "load_fit": "results.store",
     "read_counts": "data.files.reading",
     "run_study": "study.pipeline",
     "save_fit": "report.fit_folder",

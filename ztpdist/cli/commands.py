@@ -88,8 +88,8 @@ def _fit(args: argparse.Namespace) -> None:
 def _check(args: argparse.Namespace) -> None:
     from ztpdist.data.files.reading import read_counts
     from ztpdist.data.files.writing import spreadsheet_text
-    from ztpdist.estimators.results.store import load_fit, stored
     from ztpdist.report.fit_folder import ANSWERS, answers, for_people, write_tables
+    from ztpdist.results.store import load_fit, stored
 
     for path in (args.out / name for name in ANSWERS if args.out):
         if path.exists():
@@ -107,7 +107,7 @@ def _check(args: argparse.Namespace) -> None:
 def _predict(args: argparse.Namespace) -> None:
     from ztpdist.data.files.reading import read_cells
     from ztpdist.data.files.writing import spreadsheet_text
-    from ztpdist.estimators.results.store import load_fit
+    from ztpdist.results.store import load_fit
 
     result = load_fit(args.folder)
     cells = read_cells(result, args.cells, args.cell, args.date_order)

@@ -16,7 +16,7 @@ from ztpdist.registry import Registry
 if TYPE_CHECKING:
     from ztpdist.data.chunked import ChunkedCounts
     from ztpdist.data.counts import Counts
-    from ztpdist.estimators.results.estimate import Estimate
+    from ztpdist.results.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)

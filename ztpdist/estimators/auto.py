@@ -17,7 +17,7 @@ from ztpdist.estimators.low_rank import LowRank
 from ztpdist.model.likelihoods import LIKELIHOODS
 
 if TYPE_CHECKING:
-    from ztpdist.estimators.results.fit import Fit
+    from ztpdist.results.fit import Fit
 
 MAX_TIMED_CELLS = 2**26
 

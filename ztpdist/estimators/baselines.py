@@ -9,9 +9,9 @@ from ztpdist.data.counts import Counts
 from ztpdist.engine.stopping import Status
 from ztpdist.estimators import METHODS, Estimator, Run
 from ztpdist.estimators.low_rank import Oracle
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import POISSON
+from ztpdist.results.estimate import Estimate
 
 
 class RankOne(Oracle):

@@ -22,7 +22,7 @@ from ztpdist.model.priors.gamma import Gamma
 if TYPE_CHECKING:
     from ztpdist.data.chunked import ChunkedCounts
     from ztpdist.data.counts import Counts
-    from ztpdist.estimators.results.fit import Fit
+    from ztpdist.results.fit import Fit
 
 MAX_THRESHOLD = 50
 

@@ -15,9 +15,9 @@ from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts
 from ztpdist.engine.stopping import FitWarning, Status
 from ztpdist.estimators import METHODS, Cost, Estimator, Run, Size
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.model.cp import DenseModel
 from ztpdist.model.theory.matrix import delta_rule, spread
+from ztpdist.results.estimate import Estimate
 
 _WORKING_MATRICES = 16
 _SIGN_DRAWS = 5

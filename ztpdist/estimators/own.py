@@ -13,10 +13,10 @@ from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts
 from ztpdist.engine.stopping import Status
 from ztpdist.estimators import Cost, Estimator, Run, Size, fixed
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.model.cp import CPModel
 from ztpdist.model.returned import as_model
 from ztpdist.parts import Library, Part
+from ztpdist.results.estimate import Estimate
 
 
 class EstimatorFunction(Part):

@@ -14,7 +14,7 @@ from ztpdist.estimators import METHODS, Estimator, Run
 
 if TYPE_CHECKING:
     from ztpdist.estimators.nuclear_norm import MatrixFit
-    from ztpdist.estimators.results.fit import Fit
+    from ztpdist.results.fit import Fit
 
 _WORTH_THREADS = 30_000  # With fewer cells, they only queue for the interpreter's lock.
 

@@ -14,10 +14,10 @@ from ztpdist.data.files.completing import completed_table
 from ztpdist.data.files.tensor_text import ktensor_text
 from ztpdist.data.files.writing import spreadsheet_text, write_text
 from ztpdist.data.labels import Labels
-from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.ledger import Ledger
-from ztpdist.estimators.results.store import STORE, is_model, safe_names, stored, write_model
-from ztpdist.estimators.results.timed_ledger import TimedLedger
+from ztpdist.results.fit import Fit
+from ztpdist.results.ledger import Ledger
+from ztpdist.results.store import STORE, is_model, safe_names, stored, write_model
+from ztpdist.results.timed_ledger import TimedLedger
 
 SUSPECTS = 1000
 ANSWERS = ("outages.csv", "totals.csv", "completed.csv")

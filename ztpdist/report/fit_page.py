@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ztpdist.data.labels import Labels
-from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.timed import TimedFit
 from ztpdist.report import model_figures, outage_figures
 from ztpdist.report.page import embedded, figure_style, png, write_page
 from ztpdist.report.verdict import describe_outage, judge
+from ztpdist.results.fit import Fit
+from ztpdist.results.timed import TimedFit
 
 _PANELS, _ROWS = 4, 25
 _COUNTS = ("observed", "total", "lost", "low", "high", "lower", "upper", "cells", "count")

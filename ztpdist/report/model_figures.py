@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ztpdist.data.labels import Labels
-from ztpdist.estimators.results.fit import Fit
 from ztpdist.model.cp import CPModel
 from ztpdist.report.page import BLUE, ORANGE, shortened
+from ztpdist.results.fit import Fit
 
 COMPONENTS_SHOWN, _BARS = 10, 10
 _PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}")

@@ -12,8 +12,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ztpdist.data.labels import Labels
-from ztpdist.estimators.results.timed_ledger import TimedLedger
 from ztpdist.report.page import BLUE, ORANGE, shortened
+from ztpdist.results.timed_ledger import TimedLedger
 
 _UNKNOWN = "#c9c9c9"
 _NAMED_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_POINTS = 48, 300, 900, 260

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.data.labels import Labels
-from ztpdist.estimators.results.fit import Fit
+from ztpdist.results.fit import Fit
 
 _TELLING_ZERO_CHANCE = 0.25
 _TELLING_CELLS = 30

@@ -19,13 +19,19 @@ from typing import Any
 import numpy as np
 
 from ztpdist.estimators import Estimator
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.parts import Part
+from ztpdist.results.estimate import Estimate
 
 MOST_BYTES = 2**27 + 2**20
 """A larger fit, which is dense rates of over 2^24 cells, is not stored."""
 
-_HOMES = ("ztpdist.data.", "ztpdist.model.", "ztpdist.engine.", "ztpdist.estimators.")
+_HOMES = (
+    "ztpdist.data.",
+    "ztpdist.model.",
+    "ztpdist.engine.",
+    "ztpdist.estimators.",
+    "ztpdist.results.",
+)
 _COUNTS = "source"
 
 
@@ -104,7 +110,7 @@ def _fields(kind: Any) -> tuple[str, ...]:
 
 def _class(name: str) -> Any:
     """Only the package's own plain values may be named."""
-    module, _, attribute = name.partition(":")
+    module, _, attribute = name.replace("estimators.results", "results").partition(":")
     try:
         kind = getattr(import_module(module), attribute) if module.startswith(_HOMES) else None
     except (ImportError, AttributeError):

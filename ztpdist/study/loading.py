@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ztpdist.checks import check_choice
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.parts import PartFailed
+from ztpdist.results.estimate import Estimate
 from ztpdist.study.cells import Cell, Sweep, label
 from ztpdist.study.earlier import fullest_numerics
 from ztpdist.study.fits import unpack

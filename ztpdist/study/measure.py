@@ -13,9 +13,9 @@ from typing import Any
 
 from ztpdist import __version__
 from ztpdist.estimators import Run
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.model.cp import CPModel
 from ztpdist.parts import PartFailed
+from ztpdist.results.estimate import Estimate
 from ztpdist.study.cells import NUMERICS, Cell, Group
 from ztpdist.study.fits import pack, unpack
 from ztpdist.study.metrics import Metric, standard_metrics

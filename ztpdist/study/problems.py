@@ -13,9 +13,9 @@ from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import from_dense
 from ztpdist.data.states import with_states
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.model.samplings import Omega
 from ztpdist.model.simulation import Setting, Truth, observe
+from ztpdist.results.estimate import Estimate
 from ztpdist.study.cells import Cell
 from ztpdist.study.data import DataSetting
 from ztpdist.study.tensors import StoredTensor

@@ -9,7 +9,7 @@ import numpy as np
 from ztpdist.data.labels import Labels
 from ztpdist.engine.stopping import Status
 from ztpdist.engine.survey import Survey
-from ztpdist.estimators.results.fit import Fit
+from ztpdist.results.fit import Fit
 
 _SHOWN = 5
 _RUNAWAY = 1.5

@@ -35,12 +35,12 @@ from ztpdist.estimators.cp.cautions import cautions
 from ztpdist.estimators.cp.progress import progress_bar
 from ztpdist.estimators.cp.selection import Candidate, HeldOut, Search, Trial, most_general
 from ztpdist.estimators.cp.structure import has_empty_fibres, impossible_cells
-from ztpdist.estimators.results.fit import Fit
 from ztpdist.model.cp import CPModel, factor_match_score
 from ztpdist.model.dropouts import NEVER
 from ztpdist.model.generators import factor_range
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.model.priors.gamma import Gamma
+from ztpdist.results.fit import Fit
 
 if TYPE_CHECKING:
     from ztpdist.estimators.low_rank import LowRank

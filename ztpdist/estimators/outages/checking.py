@@ -18,8 +18,8 @@ from ztpdist.engine.placement import Threads
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
 from ztpdist.estimators.outages.lone import lost_chances
-from ztpdist.estimators.results.timed import TimedFit
-from ztpdist.estimators.results.timed_ledger import TimedLedger
+from ztpdist.results.timed import TimedFit
+from ztpdist.results.timed_ledger import TimedLedger
 
 _CYCLES, _FEWEST_STEPS = 7, 56  # Of the fit, that go before the newer counts.
 

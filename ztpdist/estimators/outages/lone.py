@@ -12,8 +12,8 @@ from ztpdist.engine.placement import Placement, Threads
 from ztpdist.estimators.cp.selection import HeldOut
 from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
-from ztpdist.estimators.results.fit import Fit
 from ztpdist.model.likelihoods import Likelihood
+from ztpdist.results.fit import Fit
 
 _NEGLIGIBLE = 1e-3
 _CELLS_THAT_A_SHARE_IS_WORTH = 20

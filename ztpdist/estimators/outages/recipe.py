@@ -28,11 +28,11 @@ from ztpdist.estimators.outages.filling import Filler
 from ztpdist.estimators.outages.finding import Record
 from ztpdist.estimators.outages.lone import lost_chances, second_opinion
 from ztpdist.estimators.outages.replay import replay
-from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.ledger import shared_variance
-from ztpdist.estimators.results.timed import TimedFit
 from ztpdist.model.cp import CPModel
 from ztpdist.model.priors.gamma import Gamma
+from ztpdist.results.fit import Fit
+from ztpdist.results.ledger import shared_variance
+from ztpdist.results.timed import TimedFit
 
 if TYPE_CHECKING:
     from ztpdist.estimators.auto import Auto

@@ -11,7 +11,7 @@ import numpy as np
 from ztpdist.data.cells import runs_of
 from ztpdist.engine.placement import Placement
 from ztpdist.estimators.outages.finding import Record
-from ztpdist.estimators.results.errors import GapErrors, Pieces
+from ztpdist.results.errors import GapErrors, Pieces
 
 Predictions = Callable[[np.ndarray], Sequence[Callable[[], np.ndarray]]]
 """From True in the cells to hide, to tasks that give log rates: three to blend, and a plain fit."""

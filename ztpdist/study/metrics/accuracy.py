@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.estimators.results.estimate import Estimate
 from ztpdist.model import cp
 from ztpdist.model.simulation import Truth, error_against
+from ztpdist.results.estimate import Estimate
 from ztpdist.study.metrics import Metric
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ztpdist.estimators.own import OwnFit
-from ztpdist.estimators.results.estimate import Estimate
+from ztpdist.results.estimate import Estimate
 from ztpdist.study.metrics import Metric
 
 

@@ -16,12 +16,12 @@ from ztpdist.data.blanks import Blanks
 from ztpdist.data.groups import Grouping
 from ztpdist.data.labels import Labels
 from ztpdist.data.time import Timeline
-from ztpdist.estimators.results.errors import interval
+from ztpdist.results.errors import interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ztpdist.estimators.results.fit import Fit
+    from ztpdist.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -12,10 +12,10 @@ import numpy as np
 from ztpdist.data.blanks import Blanks
 from ztpdist.data.counts import Counts
 from ztpdist.data.time import Timeline
-from ztpdist.estimators.results.errors import GapErrors
-from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.timed_ledger import TimedLedger
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
+from ztpdist.results.errors import GapErrors
+from ztpdist.results.fit import Fit
+from ztpdist.results.timed_ledger import TimedLedger
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 from ztpdist.data.cells import runs_of
 from ztpdist.data.time import Timeline, paint
-from ztpdist.estimators.results.errors import GapErrors, Pieces
-from ztpdist.estimators.results.ledger import Ledger
+from ztpdist.results.errors import GapErrors, Pieces
+from ztpdist.results.ledger import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd

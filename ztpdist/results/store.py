@@ -20,13 +20,13 @@ from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_dataset
 from ztpdist.data.labels import Labels
 from ztpdist.data.time import Timeline
 from ztpdist.engine.stopping import Status
-from ztpdist.estimators.results.errors import GapErrors
-from ztpdist.estimators.results.fit import Fit
-from ztpdist.estimators.results.timed import TimedFit
 from ztpdist.model.cp import CPModel
 from ztpdist.model.dropouts import NEVER
 from ztpdist.model.dropouts.truncated import Truncated
 from ztpdist.model.likelihoods import LIKELIHOODS
+from ztpdist.results.errors import GapErrors
+from ztpdist.results.fit import Fit
+from ztpdist.results.timed import TimedFit
 
 FORMAT = 2
 STORE = "model.zarr"

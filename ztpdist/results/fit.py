@@ -17,10 +17,10 @@ from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.labels import Labels
 from ztpdist.engine.stopping import FitWarning
-from ztpdist.estimators.results.estimate import Estimate
-from ztpdist.estimators.results.ledger import Ledger, PlainLedger
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
+from ztpdist.results.estimate import Estimate
+from ztpdist.results.ledger import Ledger, PlainLedger
 
 if TYPE_CHECKING:
     import pandas as pd
