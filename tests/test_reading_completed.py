@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ztpdist import read_counts
-from ztpdist.data.files.completing import completed_table
+from ztpdist.io.completing import completed_table
 
 
 def complete(source, amount=6.6, **options):

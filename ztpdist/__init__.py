@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ztpdist.data.counts import Counts as Counts
-    from ztpdist.data.files.reading import read_counts as read_counts
     from ztpdist.engine.stopping import FitWarning as FitWarning
     from ztpdist.estimators.shortcuts import complete_matrix as complete_matrix
     from ztpdist.estimators.shortcuts import fit as fit
+    from ztpdist.io.reading import read_counts as read_counts
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
     from ztpdist.report.fit_folder import save_fit as save_fit
@@ -31,7 +31,7 @@ _HOMES = {
     "fit": "estimators.shortcuts",
     "load_cell": "study.loading",
     "load_fit": "results.store",
-    "read_counts": "data.files.reading",
+    "read_counts": "io.reading",
     "run_study": "study.pipeline",
     "save_fit": "report.fit_folder",
     "simulate": "model.simulation",

@@ -12,7 +12,7 @@ from typing import Any
 
 from ztpdist import __version__
 from ztpdist.cli import study_commands
-from ztpdist.data.files.options import OPTIONS
+from ztpdist.io.options import OPTIONS
 
 _EXAMPLES = (
     """examples:
@@ -44,23 +44,23 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _known(args: argparse.Namespace) -> Any:
-    from ztpdist.data.files.known import KnownFile
+    from ztpdist.io.known import KnownFile
 
     return args.known and KnownFile(args.known, _reading(args).get("date_order"))
 
 
 def _inspect(args: argparse.Namespace) -> None:
-    from ztpdist.data.files.reading import describe, read_counts
+    from ztpdist.io.reading import describe, read_counts
 
     print(describe(read_counts(args.file, **_reading(args))))
 
 
 def _fit(args: argparse.Namespace) -> None:
     from ztpdist.checks import check_whole
-    from ztpdist.data.files.reading import describe, read_counts
     from ztpdist.data.groups import Grouping
     from ztpdist.data.labels import Labels
     from ztpdist.estimators.shortcuts import fit
+    from ztpdist.io.reading import describe, read_counts
     from ztpdist.report.fit_folder import check_folder, save_fit
     from ztpdist.report.verdict import judge
 
@@ -86,8 +86,8 @@ def _fit(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace) -> None:
-    from ztpdist.data.files.reading import read_counts
-    from ztpdist.data.files.writing import spreadsheet_text
+    from ztpdist.io.reading import read_counts
+    from ztpdist.io.writing import spreadsheet_text
     from ztpdist.report.fit_folder import ANSWERS, answers, for_people, write_tables
     from ztpdist.results.store import load_fit, stored
 
@@ -105,8 +105,8 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from ztpdist.data.files.reading import read_cells
-    from ztpdist.data.files.writing import spreadsheet_text
+    from ztpdist.io.reading import read_cells
+    from ztpdist.io.writing import spreadsheet_text
     from ztpdist.results.store import load_fit
 
     result = load_fit(args.folder)

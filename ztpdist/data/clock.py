@@ -1,4 +1,4 @@
-"""Labels of time as numbers, and on an even grid."""
+"""Labels of time as numbers."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from ztpdist.data import vocabulary
 from ztpdist.data.labels import as_times
 
 _DAY = np.timedelta64(1, "D")
@@ -16,10 +17,8 @@ def numbered(values: np.ndarray, unit: str | None) -> np.ndarray:
     values = as_times(values)
     if values.dtype.kind not in "OU" or unit not in ("month", "day"):
         return values
-    from ztpdist.data.files import dates
-
-    names = dates.MONTHS if unit == "month" else dates.WEEKDAYS
-    numbers = np.array([dates.place(str(value), names) for value in values])
+    names = vocabulary.MONTHS if unit == "month" else vocabulary.WEEKDAYS
+    numbers = np.array([vocabulary.place(str(value), names) for value in values])
     return numbers if numbers.all() else values
 
 
@@ -56,24 +55,3 @@ def places(values: np.ndarray) -> np.ndarray:
     """Numbers and times go in their order, and anything else stays as it is."""
     ordered = values.dtype.kind in "iufMm"
     return np.argsort(np.argsort(values, kind="stable")) if ordered else np.arange(len(values))
-
-
-def regular(stamps: np.ndarray) -> tuple[np.ndarray, int, tuple[float, ...]] | None:
-    """The layout on an even grid of months or of seconds, unless that would be mostly empty."""
-    real = ~np.isnat(stamps)
-    times = stamps[real]
-    days = times.astype("datetime64[D]")
-    monthly = (
-        np.ptp(times - times.astype("datetime64[M]")) == 0
-        or (days + 1 == (days + 1).astype("datetime64[M]")).all()
-    )
-    ticks = (times.astype("datetime64[M]") if monthly else days).astype(np.int64)
-    hours, slot = np.unique(times - days, return_inverse=True)
-    step = max(int(np.gcd.reduce(ticks - ticks.min())), 1)
-    columns = np.full(len(stamps), -1)
-    columns[real] = (ticks - ticks.min()) // step * len(hours) + slot
-    if columns.max() >= 3 * len(times) or len(np.unique(columns[real])) < len(times):
-        return None
-    if monthly:
-        return columns, 12 // step if 12 % step == 0 and len(hours) == 1 else 1, (12 / step,)
-    return columns, len(hours), tuple(len(hours) * max(d / step, 1) for d in (1, 7, 365.25))

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import check_choice
-from ztpdist.data.files.options import words
-from ztpdist.data.labels import Labels, as_times
+from ztpdist.data.labels import Labels, as_times, words
 
 if TYPE_CHECKING:
     import pandas as pd

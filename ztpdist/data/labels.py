@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from numbers import Integral
@@ -89,3 +90,10 @@ def as_times(values: np.ndarray) -> np.ndarray:
     except (ValueError, TypeError):
         return values
     return times.tz_localize(None).to_numpy()
+
+
+def words(given: Any) -> tuple[str, ...]:
+    """A list as it is, and one text as a row of CSV: `a,b` is two words and `"a,b"` one."""
+    if isinstance(given, str):
+        given = next(csv.reader([given], skipinitialspace=True))
+    return tuple(str(word).strip() for word in (given if isinstance(given, Iterable) else [given]))

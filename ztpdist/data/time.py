@@ -1,9 +1,7 @@
-"""Which modes are time, and the counts as series along it."""
+"""The counts as series along time."""
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,21 +10,8 @@ from typing import Any
 import numpy as np
 
 from ztpdist.data import clock
-from ztpdist.data.labels import Labels, as_times
-
-# From coarse to fine, in English, German, French, Spanish, Italian, Portuguese and Dutch.
-_UNITS = {
-    "year": "year years yr jahr année annee año ano anno jaar",
-    "quarter": "quarter quartal trimestre kwartaal",
-    "month": "month months monat mois mes mese mês maand",
-    "week": "week weeks epiweek woche semaine semana settimana",
-    "date": "date dates datum fecha datetime timestamp period",
-    "day": "day days doy weekday tag jour día dia giorno dag",
-    "hour": "hour hours stunde heure hora ora uur",
-    "minute": "minute minutes minuto minuut",
-    "slot": "slot time timeslot zeit tijd",
-}
-FEWEST_STEPS = 8
+from ztpdist.data.labels import Labels
+from ztpdist.data.time_modes import UNITS, time_modes, unit_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,32 +31,7 @@ class Timeline:
     @classmethod
     def of(cls, labels: Labels, time: Any = None) -> Timeline | None:
         """`time` names or numbers the modes. By default they are recognised. False is none."""
-        if time is False:
-            return None
-        if time is None or time is True:
-            modes = _recognised(labels)
-            if math.prod(len(labels.values[mode]) for mode in modes) >= FEWEST_STEPS:
-                return cls(labels, modes)
-            if time is None:
-                return None
-            raise ValueError(f"No mode looks like time. Name it among {', '.join(labels.modes)}.")
-        given = time.split(",") if isinstance(time, str) else np.ravel(np.array(time, object))
-        modes = tuple(
-            labels.position(
-                m.partition(":")[0] if isinstance(m, str) and m not in labels.modes else m
-            )
-            for m in given
-        )
-        if len(set(modes)) < len(modes):
-            raise ValueError(f"time names a mode twice: {time!r}.")
-        units = [_unit_of(labels, mode) for mode in modes]
-        if all(units):  # Their order is then known.
-            modes = tuple(
-                mode
-                for unit in _UNITS
-                for mode, own in zip(modes, units, strict=True)
-                if own == unit
-            )
+        modes = time_modes(labels, time)
         return cls(labels, modes) if modes else None
 
     @property
@@ -107,9 +67,7 @@ class Timeline:
         if self._units[0] == "year" and self.stamps is None:
             length = float(len(self.columns) // len(self._values[0]))
         else:
-            length = (
-                self._layout[2][-1] if self.stamps is not None and clock.regular(self.stamps) else 0
-            )
+            length = self._layout[2][-1] if self.stamps is not None and regular(self.stamps) else 0
         return length if 4 <= length < self.steps / 1.2 else 0
 
     @cached_property
@@ -210,8 +168,8 @@ class Timeline:
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, int, tuple[float, ...]]:
-        if self.stamps is not None and (regular := clock.regular(self.stamps)):
-            return regular
+        if self.stamps is not None and (grid := regular(self.stamps)):
+            return grid
         places = [clock.places(values) for values in self._values]
         sizes = [int(place.max()) + 1 for place in places]
         columns = np.ravel_multi_index(np.ix_(*places), sizes).ravel()
@@ -219,12 +177,12 @@ class Timeline:
             columns[np.isnat(self.stamps)] = -1
         cycles = np.cumprod(sizes[:0:-1]).tolist() or [1]
         # Steps or cycles of unknown length may well be days.
-        days = len(sizes) < 3 and self._units[0] not in list(_UNITS)[:4]
+        days = len(sizes) < 3 and self._units[0] not in list(UNITS)[:4]
         return columns, cycles[0], (*cycles, *[7 * cycles[0]] * days)
 
     @cached_property
     def _units(self) -> list[str | None]:
-        return [_unit_of(self.labels, mode) for mode in self.modes]
+        return [unit_of(self.labels, mode) for mode in self.modes]
 
     @cached_property
     def _values(self) -> list[np.ndarray]:
@@ -247,29 +205,22 @@ def paint(events: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return owners
 
 
-def _unit(name: str) -> str | None:
-    """Also in `sample_date` and `hour of day`, but not in `birth year` or `day_type`."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-    if not words or {"birth", "age", "travel", "lag", "model"} & set(words):
+def regular(stamps: np.ndarray) -> tuple[np.ndarray, int, tuple[float, ...]] | None:
+    """The layout on an even grid of months or of seconds, unless that would be mostly empty."""
+    real = ~np.isnat(stamps)
+    times = stamps[real]
+    days = times.astype("datetime64[D]")
+    monthly = (
+        np.ptp(times - times.astype("datetime64[M]")) == 0
+        or (days + 1 == (days + 1).astype("datetime64[M]")).all()
+    )
+    ticks = (times.astype("datetime64[M]") if monthly else days).astype(np.int64)
+    hours, slot = np.unique(times - days, return_inverse=True)
+    step = max(int(np.gcd.reduce(ticks - ticks.min())), 1)
+    columns = np.full(len(stamps), -1)
+    columns[real] = (ticks - ticks.min()) // step * len(hours) + slot
+    if columns.max() >= 3 * len(times) or len(np.unique(columns[real])) < len(times):
         return None
-    word = words[0] if "of" in words else words[-1]
-    return next((unit for unit, names in _UNITS.items() if word in names.split()), None)
-
-
-def _unit_of(labels: Labels, mode: int) -> str | None:
-    return "date" if as_times(labels.values[mode]).dtype.kind == "M" else _unit(labels.modes[mode])
-
-
-def _recognised(labels: Labels) -> tuple[int, ...]:
-    """One mode for each unit. Dates settle the coarser ones, and weekdays need their weeks."""
-    found: dict[str, int] = {}
-    for mode in sorted(range(len(labels.modes)), key=lambda mode: len(labels.values[mode])):
-        if unit := _unit_of(labels, mode):
-            found[unit] = mode
-    unwanted = {"year", "quarter", "month", "week", "day"} if "date" in found else set()
-    if "month" in found:
-        unwanted |= {"quarter", "week"}
-    weekdays = "day" in found and len(labels.values[found["day"]]) <= 7
-    if weekdays and {"year", "month"} & set(found) and not {"week", "date"} & set(found):
-        unwanted |= {"day", "hour", "minute", "slot"}
-    return tuple(found[unit] for unit in _UNITS if unit in found and unit not in unwanted)
+    if monthly:
+        return columns, 12 // step if 12 % step == 0 and len(hours) == 1 else 1, (12 / step,)
+    return columns, len(hours), tuple(len(hours) * max(d / step, 1) for d in (1, 7, 365.25))

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.data.counts import Counts
-from ztpdist.data.files.completing import completed_table
-from ztpdist.data.files.tensor_text import ktensor_text
-from ztpdist.data.files.writing import spreadsheet_text, write_text
 from ztpdist.data.labels import Labels
+from ztpdist.io.completing import completed_table
+from ztpdist.io.formats.tensor_text import ktensor_text
+from ztpdist.io.writing import spreadsheet_text, write_text
 from ztpdist.results.fit import Fit
 from ztpdist.results.ledger import Ledger
 from ztpdist.results.store import STORE, is_model, safe_names, stored, write_model

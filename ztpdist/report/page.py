@@ -14,7 +14,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from ztpdist import __version__
-from ztpdist.data.files.writing import write_text
+from ztpdist.io.writing import write_text
 
 BLUE, ORANGE = "#0072B2", "#D55E00"
 

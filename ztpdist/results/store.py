@@ -16,10 +16,10 @@ import xarray as xr
 from ztpdist import __version__
 from ztpdist.data.blanks import Blanks, Partial
 from ztpdist.data.counts import Counts, cell_set
-from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_dataset
 from ztpdist.data.labels import Labels
 from ztpdist.data.time import Timeline
 from ztpdist.engine.stopping import Status
+from ztpdist.io.writing import FORMAT_KEY, check_format, write_dataset
 from ztpdist.model.cp import CPModel
 from ztpdist.model.dropouts import NEVER
 from ztpdist.model.dropouts.truncated import Truncated

@@ -19,8 +19,8 @@ from pydantic import (
 )
 
 from ztpdist.checks import MAX_RANK
-from ztpdist.data.files.options import OPTIONS, ReadOptions
 from ztpdist.engine.stopping import Stopping
+from ztpdist.io.options import OPTIONS, ReadOptions
 from ztpdist.study.cluster_config import ClusterConfig
 from ztpdist.study.entries import Entries, Entry, entries
 from ztpdist.study.fields import (

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ztpdist.data.counts import Counts
-from ztpdist.data.files.writing import FORMAT_KEY
+from ztpdist.io.writing import FORMAT_KEY
 from ztpdist.model.samplings import seed_for
 from ztpdist.model.simulation import Sampled
 
@@ -37,7 +37,7 @@ class DataSetting(Sampled):
 
     @classmethod
     def of(cls, source: dict[str, Any], seed: int) -> DataSetting:
-        from ztpdist.data.files.reading import read_counts
+        from ztpdist.io.reading import read_counts
 
         options = dict(source)
         path = Path(options.pop("file")).expanduser()

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from distributed import KilledWorker
 from tqdm import tqdm
 
-from ztpdist.data.files.writing import write_text
+from ztpdist.io.writing import write_text
 from ztpdist.study import cost
 from ztpdist.study.batches import batches, paces_of
 from ztpdist.study.cells import Cell, Group

@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from ztpdist.data.files.writing import FORMAT_KEY, check_format
+from ztpdist.io.writing import FORMAT_KEY, check_format
 from ztpdist.study import cells
 from ztpdist.study.cells import Study, Sweep, label
 from ztpdist.study.output import Output

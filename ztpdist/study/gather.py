@@ -15,7 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from ztpdist import __version__
-from ztpdist.data.files.writing import FORMAT_KEY, replacing, spreadsheet_text, write_dataset
+from ztpdist.io.writing import FORMAT_KEY, replacing, spreadsheet_text, write_dataset
 from ztpdist.study.cells import Study, Sweep, label
 from ztpdist.study.earlier import DATASET_FORMAT, fullest_numerics, origin, published_if_fuller
 from ztpdist.study.metrics import standard_metrics

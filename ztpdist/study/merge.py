@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ztpdist.data.files.writing import replacing
+from ztpdist.io.writing import replacing
 from ztpdist.parts import Library
 from ztpdist.study.cells import NUMERICS, Cell, Study
 from ztpdist.study.entries import Entry, labelled

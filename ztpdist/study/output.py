@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ztpdist.data.files.writing import FORMAT_KEY, check_format, write_text
+from ztpdist.io.writing import FORMAT_KEY, check_format, write_text
 from ztpdist.study.processes import Process
 
 FORMAT = 2

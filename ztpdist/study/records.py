@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ztpdist.data.files.writing import check_format
+from ztpdist.io.writing import check_format
 from ztpdist.model.samplings import seed_for
 
 FORMAT = 2

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ztpdist.data.files.writing import replacing
+from ztpdist.io.writing import replacing
 from ztpdist.parts import Library
 from ztpdist.study.cells import Study
 from ztpdist.study.config import load_config

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ztpdist.data.files.writing import replacing
+from ztpdist.io.writing import replacing
 from ztpdist.study.records import FAILED, DamagedRecords, Record, Records, open_records
 
 # A place in the table is one number: its key, and then this many bits for its replicate.

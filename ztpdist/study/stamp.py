@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from ztpdist.data.files.writing import write_text
+from ztpdist.io.writing import write_text
 from ztpdist.study.cells import Study
 from ztpdist.study.output import Output
 from ztpdist.study.records import DamagedRecords, open_records

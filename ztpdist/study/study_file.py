@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 
-from ztpdist.data.files.writing import write_text
+from ztpdist.io.writing import write_text
 
 
 class _Written:

@@ -17,7 +17,7 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ztpdist.data.chunked import Region, regions
-from ztpdist.data.files.writing import FORMAT_KEY, check_format, replacing, write_text
+from ztpdist.io.writing import FORMAT_KEY, check_format, replacing, write_text
 from ztpdist.model.cp import CPModel, DenseModel
 from ztpdist.model.returned import UNKNOWN_RANK
 from ztpdist.model.simulation import Setting, Truth, rates_within

@@ -82,7 +82,7 @@ class Record:
 
     def told(self, table: Any) -> None:
         """Take the zeros in known outages as lost, or else as true. Later rows overrule earlier."""
-        from ztpdist.data.files.known import read_known
+        from ztpdist.io.known import read_known
 
         outside = self.timeline.outside(np.where(self.known, self.counts, np.nan))
         span = np.flatnonzero(~outside)[[0, -1]] + [0, 1]

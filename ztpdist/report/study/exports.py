@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ztpdist.data.files.writing import spreadsheet_text
+from ztpdist.io.writing import spreadsheet_text
 from ztpdist.report.study.tables import Table
 
 _MATH = {

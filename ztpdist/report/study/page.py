@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ztpdist.data.files.writing import replacing
+from ztpdist.io.writing import replacing
 from ztpdist.model.simulation import Setting, file_name
 from ztpdist.report.page import embedded, figure_style, png, write_page
 from ztpdist.report.study.claims import TIE, judge

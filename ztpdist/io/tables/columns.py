@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ztpdist.data import vocabulary
 from ztpdist.data.cells import looked_up
-from ztpdist.data.files import dates
-from ztpdist.data.files.options import ReadOptions
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables import dates
 
 _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"}
 _BOUND = re.compile(r"(<|<=|≤|(\d{1,9}) ?(?:-|–|to)) ?(\d{1,9})")
@@ -96,8 +97,8 @@ def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarr
 
 def _natural_order(texts: list[str]) -> np.ndarray:
     """Plot 2 comes before plot 10, and January before April."""
-    for names in (dates.MONTHS, dates.WEEKDAYS):
-        if len(texts) <= len(names) and all(places := [dates.place(t, names) for t in texts]):
+    for names in (vocabulary.MONTHS, vocabulary.WEEKDAYS):
+        if len(texts) <= len(names) and all(places := [vocabulary.place(t, names) for t in texts]):
             return np.argsort(places, kind="stable")
     keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text) for text in texts]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)

@@ -14,12 +14,12 @@ from scipy.special import chdtr
 from ztpdist.data.blanks import Blanks, Partial
 from ztpdist.data.cells import unravel
 from ztpdist.data.counts import Counts
-from ztpdist.data.files import columns, dates
-from ztpdist.data.files.exposure import with_row_exposure
-from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.sheets import Sheet
-from ztpdist.data.files.tables import Table
-from ztpdist.data.files.wide import NOT_COUNTS
+from ztpdist.io.formats.sheets import Sheet
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables import columns, dates
+from ztpdist.io.tables.exposure import with_row_exposure
+from ztpdist.io.tables.table import Table
+from ztpdist.io.tables.wide import NOT_COUNTS
 
 _COUNT_NAME = re.compile(
     r"(?i)n|counts?|cases|freq(uency)?|abundance|number|value|total"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.checks import suggest
-from ztpdist.data.files import columns
+from ztpdist.io.tables import columns
 
 _REMARK = re.compile(r"(?i)(source|note|generated|exported)s?\b|[#*©†`]|[^\d:]{2,30}(: |\uff1a)")
 _FOOTER_WITHIN = 30

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from ztpdist.data.files.options import ReadOptions, fold
+from ztpdist.io.options import ReadOptions, fold
 
 WITHIN = 100
 

@@ -10,10 +10,10 @@ import pandas as pd
 from ztpdist.checks import check_choice
 from ztpdist.data.chunked import loaded
 from ztpdist.data.counts import Counts
-from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.text import open_text
 from ztpdist.data.inputs import as_counts
 from ztpdist.data.labels import Labels
+from ztpdist.io.formats.text import open_text
+from ztpdist.io.options import ReadOptions
 
 _GENES = "Gene Expression"
 

@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.counts import Counts
-from ztpdist.data.files import columns, tables, zeros
-from ztpdist.data.files.options import ReadOptions, fold
-from ztpdist.data.files.reading import opened
-from ztpdist.data.files.sheets import Sheet
 from ztpdist.data.labels import Labels
+from ztpdist.io.formats.sheets import Sheet
+from ztpdist.io.options import ReadOptions, fold
+from ztpdist.io.reading import opened
+from ztpdist.io.tables import columns, zeros
+from ztpdist.io.tables.table import Table, read_table
 
 MAX_CELLS = 2**30
 _BLOCK = 2**20
@@ -42,7 +43,7 @@ def completed_table(
     given = ReadOptions.of(**options)
     with opened(source, given) as sheet:
         if isinstance(sheet, Sheet) and (given.count or given.is_wide):
-            table = tables.read(sheet, given)
+            table = read_table(sheet, given)
             own = zeros.listed(table)
             if own.shape != counts.shape or not np.array_equal(
                 *np.where(np.isnan(read := counts.at(own.coords).values), 0, [own.values, read])
@@ -96,7 +97,7 @@ def _long(counts: Counts, cells: np.ndarray, amounts: np.ndarray) -> pd.DataFram
 def _written(
     frame: pd.DataFrame,
     header: list[str],
-    table: tables.Table,
+    table: Table,
     cells: np.ndarray,
     amounts: np.ndarray,
     options: ReadOptions,

@@ -8,8 +8,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.files import bins, columns, dates, totals
-from ztpdist.data.files.options import ReadOptions, split_unit
+from ztpdist.io.options import ReadOptions, split_unit
+from ztpdist.io.tables import bins, columns, dates, totals
 
 NOT_COUNTS = re.compile(
     r"(?i)(.*[ _.])?(year|month|week|day|date|hour|id|index|code|fips|zip|population|lat|lon)"

@@ -16,9 +16,9 @@ import pandas as pd
 import pyarrow as pa
 
 from ztpdist.checks import require_memory, suggest
-from ztpdist.data.files import headers
-from ztpdist.data.files.options import ReadOptions, fold, split_unit
-from ztpdist.data.files.text import encoding_of, kind, open_text
+from ztpdist.io.formats import headers
+from ztpdist.io.formats.text import encoding_of, kind, open_text
+from ztpdist.io.options import ReadOptions, fold, split_unit
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 ROW_NAMES = "row"  # What a first column with no header goes by.

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.files import arithmetic, columns, dates
-from ztpdist.data.files.options import ReadOptions
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables import arithmetic, columns, dates
 
 TOTAL = re.compile(
     r"(?i)(grand |sub-?)?(total[set]?|totaal|totaux|sum)|(ins)?gesamt|summe|razem|ogółem|celkem"

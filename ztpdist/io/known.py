@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.files import columns, dates
-from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.reading import opened
-from ztpdist.data.files.sheets import Sheet
 from ztpdist.data.time import Timeline
+from ztpdist.io.formats.sheets import Sheet
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.reading import opened
+from ztpdist.io.tables import columns, dates
 
 _ENDS = ("start", "end")
 

@@ -13,11 +13,11 @@ import numpy as np
 from ztpdist.checks import check_choice
 from ztpdist.data.chunked import loaded
 from ztpdist.data.counts import Counts
-from ztpdist.data.files import single_cell
-from ztpdist.data.files.columns import without_codes
-from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.text import kind, open_bytes
 from ztpdist.data.inputs import as_counts
+from ztpdist.io.formats import single_cell
+from ztpdist.io.formats.text import kind, open_bytes
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables.columns import without_codes
 
 
 def read(path: Path, options: ReadOptions) -> Counts | None:

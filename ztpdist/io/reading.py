@@ -19,10 +19,12 @@ import pandas as pd
 
 from ztpdist.checks import check_choice
 from ztpdist.data.counts import Counts
-from ztpdist.data.files import arrays, columns, dates, sheets, tables, tensor_text, zeros
-from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.text import unpacked
 from ztpdist.data.labels import Labels
+from ztpdist.io.formats import arrays, sheets, tensor_text
+from ztpdist.io.formats.text import unpacked
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables import columns, dates, zeros
+from ztpdist.io.tables.table import read_table
 
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
@@ -34,7 +36,7 @@ def read_counts(
     options = ReadOptions.of(modes=modes, count=count, **more)
     with opened(source, options) as found:
         if isinstance(found, sheets.Sheet):
-            return zeros.counts_of(tables.read(found, options), found, options)
+            return zeros.counts_of(read_table(found, options), found, options)
         for name in ("exposure", "wide", "ignore", "where"):
             if getattr(options, name):
                 raise ValueError(f"--{name} names a table's columns, and this is an array.")

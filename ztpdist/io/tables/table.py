@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.data.counts import first_bad_count
-from ztpdist.data.files import bins, columns, rows, totals, wide
-from ztpdist.data.files.options import ReadOptions, split_unit
-from ztpdist.data.files.sheets import ROW_NAMES, Sheet
 from ztpdist.data.labels import Labels
-from ztpdist.data.time import FEWEST_STEPS, Timeline
+from ztpdist.data.time_modes import FEWEST_STEPS, time_modes
+from ztpdist.io.formats.sheets import ROW_NAMES, Sheet
+from ztpdist.io.options import ReadOptions, split_unit
+from ztpdist.io.tables import bins, columns, rows, totals, wide
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Table:
         return (0, np.inf) if self.ranges is None else self.ranges
 
 
-def read(sheet: Sheet, options: ReadOptions) -> Table:
+def read_table(sheet: Sheet, options: ReadOptions) -> Table:
     options = _checked_options(sheet, options)
     header, notes = sheet.header, list[str]()
     named = [split_unit(mode) for mode in options.row_modes]
@@ -133,7 +133,7 @@ def read(sheet: Sheet, options: ReadOptions) -> Table:
         at_labels.insert(place, None)
         exposure = None if exposure is None else np.tile(exposure, len(kept))
     elif len(modes) == 1:
-        if Timeline.of(Labels(tuple(names), (modes[0][1],))) is None:
+        if not time_modes(Labels(tuple(names), (modes[0][1],))):
             raise ValueError(
                 f"a single mode must be time, with at least {FEWEST_STEPS} steps, and {names[0]!r} "
                 "is not. Add to --modes, or name it like date or year."

@@ -5,30 +5,14 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import date
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ztpdist.data.files.options import ReadOptions
+from ztpdist.data.vocabulary import MONTHS, place
+from ztpdist.io.options import ReadOptions
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch.
-MONTHS = (
-    "january januar jänner janvier enero gennaio janeiro januari",
-    "february februar février fevrier febrero febbraio fevereiro februari",
-    "march märz maerz mrz mars marzo março maart mrt",
-    "april avril abril aprile",
-    "may mai mayo maggio maio mei",
-    "june juni juin junio giugno junho",
-    "july juli juillet julio luglio julho",
-    "august août aout agosto augustus",
-    "september septembre septiembre settembre setembro",
-    "october oktober octobre octubre ottobre outubro",
-    "november novembre noviembre novembro",
-    "december dezember décembre decembre diciembre dicembre dezembro",
-)
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|([+-]\d\d):?(?:\d\d)?) *$"
 YEAR = re.compile(r"(1[6-9]|20)\d\d")
 WEEK = re.compile(r"(?i)(\d{4})[- ]?W(\d\d?)")
@@ -44,14 +28,6 @@ _WORDED = re.compile(
 )
 _ORDERS = {"dmy": "cba", "mdy": "cab", "ymd": "abc"}  # Which fields are the year, month and day.
 _NAMED_MONTH = re.compile(rf"(?i){_MONTH}[- /]\d{{4}}|\d{{4}}[- /]{_MONTH}")
-
-
-@lru_cache(1024)
-def place(word: str, names: tuple[str, ...]) -> int:
-    """Which month or weekday a name or its abbreviation is, from 1. It is 0 for any other word."""
-    start = f" {word.casefold().rstrip('.')}"
-    places = [n for n, spellings in enumerate(names, 1) if start in f" {spellings}"]
-    return places[0] if len(places) == 1 and len(start) > 3 else 0
 
 
 def is_date(text: str) -> bool:

@@ -11,11 +11,11 @@ from typing import IO
 import numpy as np
 
 from ztpdist.data.counts import Counts, check_shape, first_bad_count
-from ztpdist.data.files.columns import without_codes
-from ztpdist.data.files.options import ReadOptions
-from ztpdist.data.files.text import encoding_of, kind, open_text
 from ztpdist.data.inputs import from_dense
 from ztpdist.data.labels import Labels
+from ztpdist.io.formats.text import encoding_of, kind, open_text
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables.columns import without_codes
 
 _TYPES = ("sptensor", "tensor", "matrix", "ktensor")
 _COMMENTS = ("#", "%")

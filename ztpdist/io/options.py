@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import chain
 from typing import Any
 
 from ztpdist.checks import check_choice
+from ztpdist.data.labels import words
 
 DATE_UNITS = ("hour", "day", "week", "month", "year")
 
@@ -23,13 +23,6 @@ def split_unit(mode: str) -> tuple[str, str | None]:
 def fold(name: str) -> str:
     """Letter case, and spaces for underscores, make no other name."""
     return re.sub(r"[\s_\ufeff]+", " ", name).strip(" #").casefold()
-
-
-def words(given: Any) -> tuple[str, ...]:
-    """A list as it is, and one text as a row of CSV: `a,b` is two words and `"a,b"` one."""
-    if isinstance(given, str):
-        given = next(csv.reader([given], skipinitialspace=True))
-    return tuple(str(word).strip() for word in (given if isinstance(given, Iterable) else [given]))
 
 
 def _conditions(given: Any) -> dict[str, tuple[str, ...]]:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.data.cells import looked_up
-from ztpdist.data.files import columns, dates
-from ztpdist.data.files.options import ReadOptions
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables import columns, dates
 
 MAX_BINS = 10**6
 
