@@ -8,7 +8,7 @@ from conftest import StudyFolder
 
 import ztpdist
 from ztpdist.estimators import METHODS, Run
-from ztpdist.study.fits import pack, unpack
+from ztpdist.results.packed import pack, unpack
 from ztpdist.study.metrics import METRICS
 
 PROBLEM = {"shape": [12, 10], "rank": 1, "beta": 3, "alpha": 9, "fraction": 0.8}
@@ -77,6 +77,6 @@ def plain(value):
 def test_packing_loses_nothing_and_notices_damage(method):
     counts = ztpdist.simulate(**PROBLEM).chunked(METHODS[method].needs_mask).load()
     packed = pack(fit := METHODS[method].fit(counts, Run()))
-    np.testing.assert_equal(plain(unpack(packed, counts)), plain(fit))
+    np.testing.assert_equal(plain(unpack(packed, lambda: counts)), plain(fit))
     with pytest.raises(ValueError, match="damaged"):
         unpack(packed[:-1] + bytes([packed[-1] ^ 1]))

@@ -91,7 +91,7 @@ def test_a_damaged_or_newer_store_is_refused(folder, tmp_path):
         ztpdist.load_fit(tmp_path)
     attributes = store / ".zattrs"
     attributes.write_text(
-        attributes.read_text().replace('"ztpdist_format": 2', '"ztpdist_format": 99')
+        attributes.read_text().replace('"ztpdist_format": 3', '"ztpdist_format": 99')
     )
     with pytest.raises(ValueError, match="newer ztpdist"):
         ztpdist.load_fit(tmp_path)

@@ -40,7 +40,8 @@ def test_a_released_folder_reports_its_results_under_new_numerics(
     monkeypatch.setattr(cells, "NUMERICS", cells.NUMERICS + 1)
 
     assert main(["report", "study.yaml"]) == 0
-    assert len(before) == 3
+    along_time = "gaps" in before
+    assert len(before) == 3 + along_time
     for name, table in before.items():
         now = pd.read_csv(here.output / f"{name}.csv")
         pd.testing.assert_frame_equal(now[table.columns], table)
@@ -49,15 +50,17 @@ def test_a_released_folder_reports_its_results_under_new_numerics(
         assert errors.values.ravel() == pytest.approx(table.relative_error)
     assert (here.output / "cells.sqlite").read_bytes() == database
     for text in (capsys.readouterr().out, (here.output / "report.html").read_text()):
-        assert text.count("fitted by an earlier release") == 2
+        assert text.count("fitted by an earlier release") == 2 + along_time
         assert text.count("as they were last published") == 1
-    assert "36 done, 0 failed, 0 pending" in (here.output / "report.html").read_text()
+    total = sum(map(len, before.values()))
+    assert f"{total} done, 0 failed, 0 pending" in (here.output / "report.html").read_text()
 
-    with pytest.raises(ValueError, match="no stored fit"):
-        ztpdist.load_cell("results", "matrix", estimator="zip", replicate=0)
+    if archive.name.startswith("format-1"):
+        with pytest.raises(ValueError, match="no stored fit"):
+            ztpdist.load_cell("results", "matrix", estimator="zip", replicate=0)
 
     here.fit()  # The store is upgraded, and keeps the old cells beside the new.
-    assert here.saved() == 72
+    assert here.saved() == 2 * total
     assert here.results("small").attrs["numerics_version"] == cells.NUMERICS
 
 

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ztpdist.tags import stored_as
+
 _MISLED = 0.01  # The chance that a prediction says nothing of a suppressed count.
 
 
+@stored_as("blanks")
 class Blanks(NamedTuple):
     """Arrays of one shape, with an entry for each cell.
 
@@ -53,6 +56,7 @@ class Blanks(NamedTuple):
         return np.maximum(filled, self.least)
 
 
+@stored_as("partial")
 class Partial(NamedTuple):
     """The unknown cells of which something is known."""
 

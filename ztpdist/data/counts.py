@@ -13,6 +13,7 @@ from ztpdist.checks import require_memory
 from ztpdist.data.blanks import Partial
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.labels import Labels
+from ztpdist.tags import stored_as
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,6 +22,7 @@ MAX_COUNT = 2**53
 MAX_MODE_SIZE = 2**27
 
 
+@stored_as("counts")
 @dataclass(frozen=True, eq=False)
 class Counts:
     """Listed cells, and one statement about all the rest.

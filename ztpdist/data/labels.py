@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import check_choice
+from ztpdist.tags import stored_as
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
+@stored_as("labels")
 @dataclass(frozen=True)
 class Labels:
     """The name of each mode, and the label of each index along it."""

@@ -12,8 +12,10 @@ import numpy as np
 from ztpdist.data import clock
 from ztpdist.data.labels import Labels
 from ztpdist.data.time_modes import UNITS, time_modes, unit_of
+from ztpdist.tags import stored_as
 
 
+@stored_as("timeline")
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """A tensor as a matrix with a row for each series and a column for each step of time.

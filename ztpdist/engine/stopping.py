@@ -7,8 +7,10 @@ from enum import StrEnum
 from numbers import Real
 
 from ztpdist.checks import check_whole
+from ztpdist.tags import stored_as
 
 
+@stored_as("status")
 class Status(StrEnum):
     CONVERGED = "converged"
     ITERATION_LIMIT = "iteration_limit"

@@ -18,12 +18,14 @@ from ztpdist.estimators import METHODS, Cost, Estimator, Run, Size
 from ztpdist.model.cp import DenseModel
 from ztpdist.model.theory.matrix import delta_rule, spread
 from ztpdist.results.estimate import Estimate
+from ztpdist.tags import stored_as
 
 _WORKING_MATRICES = 16
 _SIGN_DRAWS = 5
 _RULES = (None, "auto", "noise", "theorem")
 
 
+@stored_as("matrix_fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MatrixFit(Estimate):
     """The solution of (1).

@@ -17,6 +17,7 @@ from ztpdist.model.cp import CPModel
 from ztpdist.model.returned import as_model
 from ztpdist.parts import Library, Part
 from ztpdist.results.estimate import Estimate
+from ztpdist.tags import stored_as
 
 
 class EstimatorFunction(Part):
@@ -24,6 +25,7 @@ class EstimatorFunction(Part):
     offered = ("counts", "rank", "mask", "exposure", "rng")
 
 
+@stored_as("own_fit")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OwnFit(Estimate):
     @property

@@ -57,7 +57,7 @@ def write_dataset(path: Path, dataset: Any) -> None:
         dataset.to_zarr(draft, zarr_format=2, consolidated=True)
 
 
-def check_format(path: Path, found: int, supported: int) -> None:
+def check_format(path: Path | str, found: int, supported: int) -> None:
     if found > supported:
         raise ValueError(
             f"{path} has format {found}, from a newer ztpdist. This one reads up to {supported}."

@@ -11,11 +11,13 @@ import numpy as np
 
 from ztpdist.checks import require_memory
 from ztpdist.data.counts import Counts, cell_set
+from ztpdist.tags import stored_as
 
 _CELLS_AT_ONCE = 2**15
 _RATES_AT_ONCE = 2**20
 
 
+@stored_as("cp_model")
 @dataclass(frozen=True, eq=False)
 class CPModel:
     """The tensor sum_r a_r o b_r o ..., with one matrix of columns a_r for each mode."""
@@ -106,6 +108,7 @@ class CPModel:
         return _khatri_rao(self.factors[:split]), _khatri_rao(self.factors[split:])
 
 
+@stored_as("dense_model")
 @dataclass(frozen=True, eq=False)
 class DenseModel:
     """Rates held entry by entry, for an estimator that gives no non-negative factors."""

@@ -12,11 +12,13 @@ import numpy as np
 from ztpdist.model.dropouts import DROPOUTS, NEVER, Dropout
 from ztpdist.model.families import FAMILIES, Family, Parameter, Terms
 from ztpdist.model.special import Values
+from ztpdist.tags import stored_as
 
 RATE_SHIFT = 1e-10
 """A fit evaluates likelihoods at rate + RATE_SHIFT, so they stay finite where factors reach 0."""
 
 
+@stored_as("likelihood")
 @dataclass(frozen=True)
 class Likelihood:
     """Its parameters are the dropout's, and then the family's."""

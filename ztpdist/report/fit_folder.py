@@ -16,8 +16,9 @@ from ztpdist.io.formats.tensor_text import ktensor_text
 from ztpdist.io.writing import spreadsheet_text, write_text
 from ztpdist.results.fit import Fit
 from ztpdist.results.ledger import Ledger
-from ztpdist.results.store import STORE, is_model, safe_names, stored, write_model
+from ztpdist.results.store import STORE, is_model, stored, write_model
 from ztpdist.results.timed_ledger import TimedLedger
+from ztpdist.results.variable_names import safe_names
 
 SUSPECTS = 1000
 ANSWERS = ("outages.csv", "totals.csv", "completed.csv")

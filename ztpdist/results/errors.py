@@ -10,6 +10,7 @@ import numpy as np
 
 from ztpdist.checks import tails
 from ztpdist.data.cells import runs_of
+from ztpdist.tags import stored_as
 
 _KEPT_ERRORS = 400
 _SUMMED = 2 ** np.arange(8)
@@ -56,6 +57,7 @@ class Pieces(NamedTuple):
         )
 
 
+@stored_as("gap_errors")
 @dataclass(frozen=True, eq=False)
 class GapErrors:
     """As measured on replayed gaps.

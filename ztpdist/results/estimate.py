@@ -12,8 +12,10 @@ from ztpdist.checks import suggest
 from ztpdist.data.labels import Labels
 from ztpdist.engine.stopping import Status
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
+from ztpdist.tags import stored_as
 
 
+@stored_as("estimate")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimate:
     """Estimated rates, with the labels of the counts and the reason the solver stopped."""

@@ -21,6 +21,7 @@ from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.results.estimate import Estimate
 from ztpdist.results.ledger import Ledger, PlainLedger
+from ztpdist.tags import stored_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _LISTS_ZEROS_UP_TO = 2**24
 
 
+@stored_as("fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Estimate):
     """A fitted non-negative CP model. Its rates are for one unit of exposure.

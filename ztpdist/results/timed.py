@@ -16,8 +16,10 @@ from ztpdist.model.cp import CPModel, DenseModel, relative_error
 from ztpdist.results.errors import GapErrors
 from ztpdist.results.fit import Fit
 from ztpdist.results.timed_ledger import TimedLedger
+from ztpdist.tags import stored_as
 
 
+@stored_as("timed_fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TimedFit(Fit):
     """Its `factors` are the low-rank part alone. Its rates have the levels too.

@@ -6,9 +6,9 @@ import math
 
 from ztpdist.estimators.nuclear_norm import NuclearNorm
 from ztpdist.model.simulation import Setting
+from ztpdist.results.packed import MOST_BYTES
 from ztpdist.study.cells import Group
 from ztpdist.study.data import DataSetting
-from ztpdist.study.fits import MOST_BYTES
 
 DENSE_RATES_UP_TO = 2**24
 """M is stored dense, besides its factors, up to this many cells."""

@@ -12,9 +12,9 @@ from typing import Any
 
 from ztpdist.engine.stopping import FitWarning
 from ztpdist.model.simulation import Setting
+from ztpdist.results.packed import is_intact
 from ztpdist.study.cells import NUMERICS, Cell, Group, Study
 from ztpdist.study.data import DataSetting
-from ztpdist.study.fits import is_intact
 from ztpdist.study.measure import measure, reason_for, rescore
 from ztpdist.study.metrics import Metric
 from ztpdist.study.output import Output

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from ztpdist.checks import check_choice
+from ztpdist.data.chunked import ChunkedCounts
+from ztpdist.data.counts import Counts
 from ztpdist.parts import PartFailed
 from ztpdist.results.estimate import Estimate
+from ztpdist.results.packed import unpack
 from ztpdist.study.cells import Cell, Sweep, label
 from ztpdist.study.earlier import fullest_numerics
-from ztpdist.study.fits import unpack
 from ztpdist.study.output import Output
 from ztpdist.study.problems import Problem, Tensor
 from ztpdist.study.records import FAILED, open_records
@@ -47,13 +49,15 @@ def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
             f"{cell} has no stored fit. It was fitted with factors: false or by an earlier "
             "release, or its dense rates were too large."
         )
-    if not hasattr(fit := unpack(packed), "source"):
-        return fit
-    try:
-        problem = Problem(Tensor(folder.tensors, cell.group.setting), cell)
-        return unpack(packed, problem.given(cell.group.estimator.needs_mask))
-    except (DamagedTensor, PartFailed):  # The rates are whole without the counts.
-        return fit
+
+    def counts() -> Counts | ChunkedCounts | None:
+        try:
+            problem = Problem(Tensor(folder.tensors, cell.group.setting), cell)
+            return problem.given(cell.group.estimator.needs_mask)
+        except (DamagedTensor, PartFailed):  # The rates are whole without the counts.
+            return None
+
+    return unpack(packed, counts)
 
 
 def _cell(sweep: Sweep, where: dict[str, Any]) -> Cell:

@@ -15,9 +15,8 @@ from ztpdist import __version__
 from ztpdist.estimators import Run
 from ztpdist.model.cp import CPModel
 from ztpdist.parts import PartFailed
-from ztpdist.results.estimate import Estimate
+from ztpdist.results.packed import pack, unpack
 from ztpdist.study.cells import NUMERICS, Cell, Group
-from ztpdist.study.fits import pack, unpack
 from ztpdist.study.metrics import Metric, standard_metrics
 from ztpdist.study.problems import Offer, Problem
 from ztpdist.study.records import Record, versions_id
@@ -55,7 +54,7 @@ def measure(
 
 def rescore(cell: Cell, problem: Problem, scores: Mapping[str, Metric], stored: Record) -> Record:
     """Add the scores that a record lacks, from its stored fit."""
-    fit: Estimate = unpack(stored.fit or b"", problem.given(cell.group.estimator.needs_mask))
+    fit = unpack(stored.fit or b"", lambda: problem.given(cell.group.estimator.needs_mask))
     lacking = {key: scores[key] for key in stored.lacks(scores)}
     return _scored(stored, cell, Offer(problem, cell, fit), lacking)._replace(fit=None)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ztpdist.io.writing import check_format
 from ztpdist.model.samplings import seed_for
 
-FORMAT = 2
+FORMAT = 3
 FAILED, PENDING, NOT_ASKED = "failed", "pending", "not_asked"
 
 # Format 2 added the last two. A cell's measures name its row of `versions`.
@@ -159,7 +159,7 @@ def open_records(
             present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
             kind = "TABLE" if write else "TEMP TABLE"
             lacking = [f"CREATE {kind} {n} {t};" for n, t in _TABLES.items() if n not in present]
-            if lacking:
+            if lacking or (write and found < FORMAT):
                 upgrade = f"PRAGMA user_version = {FORMAT};" if write else ""
                 db.executescript(f"BEGIN; {''.join(lacking)} {upgrade} COMMIT;")
             yield Records(db)

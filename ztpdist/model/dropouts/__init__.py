@@ -8,8 +8,10 @@ from typing import ClassVar
 from ztpdist.model.families import Family, Parameter, Terms
 from ztpdist.model.special import Values
 from ztpdist.registry import Registry
+from ztpdist.tags import stored_as
 
 
+@stored_as("dropout.never")
 @dataclass(frozen=True)
 class Dropout:
     """As it stands, no count is ever lost."""

@@ -9,8 +9,10 @@ import numpy as np
 from ztpdist.model.dropouts import DROPOUTS, Dropout
 from ztpdist.model.families import Parameter, Terms
 from ztpdist.model.special import Values
+from ztpdist.tags import stored_as
 
 
+@stored_as("dropout.independent")
 @dataclass(frozen=True)
 class Independent(Dropout):
     """Each count is lost, and recorded as zero, with probability `false_share`."""

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from ztpdist.model.dropouts import DROPOUTS, Dropout
 from ztpdist.model.families import Family
+from ztpdist.tags import stored_as
 
 
+@stored_as("dropout.truncated")
 @dataclass(frozen=True)
 class Truncated(Dropout):
     """No count below `least` is trusted."""

@@ -15,8 +15,10 @@ from ztpdist.model.special import (
     saturated_poisson,
     stirling_parts,
 )
+from ztpdist.tags import stored_as
 
 
+@stored_as("family.bnb")
 @dataclass(frozen=True)
 class BurstyNegativeBinomial(Family):
     """Mean m and variance (1 + burstiness) m, for x >= 0: the "NB1" negative binomial.

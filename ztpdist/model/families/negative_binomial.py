@@ -16,8 +16,10 @@ from ztpdist.model.special import (
     stirling_slope,
     truncation_lift,
 )
+from ztpdist.tags import stored_as
 
 
+@stored_as("family.nb")
 @dataclass(frozen=True)
 class NegativeBinomial(Family):
     """Mean m and variance m + dispersion * m^2, for x >= 0."""

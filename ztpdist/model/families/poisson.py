@@ -15,10 +15,12 @@ from ztpdist.model.special import (
     saturated_poisson,
     truncation_lift,
 )
+from ztpdist.tags import stored_as
 
 _ABOVE_MINUS_ONE = -1 + 2.0**-53
 
 
+@stored_as("family.poisson")
 @dataclass(frozen=True)
 class Poisson(Family):
     """P(x) = m^x e^-m / x!, for x >= 0."""
