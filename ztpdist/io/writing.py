@@ -12,6 +12,9 @@ from typing import Any
 
 FORMAT_KEY = "ztpdist_format"
 
+LEFTOVERS = f".*.{'[0-9a-f]' * 8}.partial"
+"""The pattern of what `replacing` leaves behind if its process is killed."""
+
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*")
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from ztpdist.data.counts import Counts
 from ztpdist.data.labels import Labels
 from ztpdist.io.completing import completed_table
+from ztpdist.io.folders import current, replacing_folder
 from ztpdist.io.formats.tensor_text import ktensor_text
 from ztpdist.io.writing import spreadsheet_text, write_text
 from ztpdist.results.fit import Fit
@@ -33,7 +34,7 @@ def check_folder(folder: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> N
         raise ValueError(f"{folder} is a file, not a folder.")
     taken = [folder / name for name in (*ANSWERS, *_FILES) if (folder / name).exists()]
     taken += sorted(folder.glob("factor_*.csv"))
-    earlier = stored(folder) if is_model(folder / STORE) else None
+    earlier = stored(folder) if is_model(current(folder) / STORE) else None
     for path in taken:
         if any(given and Path(given).expanduser().resolve() == path.resolve() for given in inputs):
             raise ValueError(f"{path} is an input, and would be replaced. Copy it elsewhere first.")
@@ -85,15 +86,16 @@ def save_fit(
         if fit.time or totals or fit.counts.size <= _MOST_UNTIMED_CELLS:
             tables |= answers(fit.ledger, fit.counts, totals, source, reading)
 
-    stale = [folder / name for name in (*ANSWERS, *_FILES[1:])]
-    if is_model(folder / STORE):
-        stale += [folder / f"{path.name}.csv" for path in (folder / STORE).glob("factor_*")]
-    write_model(folder / STORE, fit, reading)
-    for path in stale:
-        path.unlink(missing_ok=True)
-    write_text(folder / "model.ktensor", ktensor_text(fit.weights, fit.factors))
-    write_tables(folder, tables)
-    write_report(folder / "report.html", fit, tables, title)
+    def earlier_fit() -> list[str]:
+        check_folder(folder, overwrite)  # Another may have been saved there by now.
+        factors = (f"{path.name}.csv" for path in (folder / STORE).glob("factor_*"))
+        return [*ANSWERS, *_FILES, *factors]
+
+    with replacing_folder(folder, earlier_fit) as draft:
+        write_model(draft / STORE, fit, reading)
+        write_text(draft / "model.ktensor", ktensor_text(fit.weights, fit.factors))
+        write_tables(draft, tables)
+        write_report(draft / "report.html", fit, tables, title)
 
 
 def answers(

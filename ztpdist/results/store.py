@@ -17,6 +17,7 @@ import xarray as xr
 
 from ztpdist import __version__
 from ztpdist.data.labels import Labels
+from ztpdist.io.folders import current
 from ztpdist.io.writing import FORMAT_KEY, check_format, write_dataset
 from ztpdist.io.zarr_store import UnsafeStore, checked_store
 from ztpdist.results.fit import Fit
@@ -71,7 +72,7 @@ class Stored(NamedTuple):
 
 def stored(folder: str | Path) -> Stored:
     folder = Path(folder).expanduser()
-    path = folder if is_model(folder) else folder / STORE
+    path = folder if is_model(folder) else current(folder) / STORE
     if not is_model(path):
         raise ValueError(f"{folder} holds no fit: there is no {STORE} from ztpdist in it.")
     attributes = _attributes(path)
