@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# A one-node SLURM on loopback, for tests/test_slurm.py. Needs root and Debian's slurmctld, slurmd,
-# slurm-client and munge.
+# A one-node SLURM on loopback, for tests/cluster/test_slurm.py. Needs root and Debian's slurmctld,
+# slurmd, slurm-client and munge.
 #   .ci/slurm.sh start DIR && export SLURM_CONF=DIR/slurm.conf ZTPDIST_TEST_SLURM=1
 #   .ci/slurm.sh stop DIR
 set -euo pipefail

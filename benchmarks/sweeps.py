@@ -15,10 +15,10 @@ import pandas as pd
 import psutil
 from ruamel.yaml import YAML
 
-from ztpdist.study.cells import Cell
-from ztpdist.study.measure import measure
-from ztpdist.study.problems import Problem, Tensor
-from ztpdist.study.replay import stored_study
+from ztpdist.study.config.cells import Cell
+from ztpdist.study.run.inputs import CachedTensor, SampledCounts
+from ztpdist.study.run.measure import measure
+from ztpdist.study.store.replay import stored_study
 
 ROOT = Path(__file__).parents[1]
 
@@ -85,10 +85,10 @@ def orchestration(folder, cells=400_000):
 def bare_cell(output, replicates=3000):
     """CPU seconds to sample, fit and score a cell in a plain loop, storing nothing."""
     groups = stored_study(output).replicates
-    tensor = Tensor(output / "tensors", next(iter(groups)).setting)
+    tensor = CachedTensor(output / "tensors", next(iter(groups)).setting)
     started = time.process_time()
     for cell in itertools.starmap(Cell, itertools.product(groups, range(replicates))):
-        measure(cell, Problem(tensor, cell), {}, keep_fit=False, client=None)
+        measure(cell, SampledCounts(tensor, cell), {}, keep_fit=False, client=None)
     return (time.process_time() - started) / (len(groups) * replicates)
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 import ztpdist
 from ztpdist.report.study.so_far import report_so_far
-from ztpdist.study.cells import Study
-from ztpdist.study.tensors import ensure_tensors
+from ztpdist.study.config.cells import Study
+from ztpdist.study.store.tensors import ensure_tensors
 
 
 def generating(folder, scale):

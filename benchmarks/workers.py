@@ -17,14 +17,14 @@ from pathlib import Path
 import dask
 import psutil
 
-from ztpdist.study.cells import Study
-from ztpdist.study.clusters import connect
-from ztpdist.study.dispatch import Dispatcher
-from ztpdist.study.output import Output
-from ztpdist.study.progress import Progress
-from ztpdist.study.records import open_records
-from ztpdist.study.servers import PrivateWorker
-from ztpdist.study.tensors import ensure_tensors
+from ztpdist.cluster.servers import PrivateWorker
+from ztpdist.cluster.workers import connect
+from ztpdist.study.config.cells import Study
+from ztpdist.study.run.dispatch import Dispatcher
+from ztpdist.study.run.progress import Progress
+from ztpdist.study.store.database import open_database
+from ztpdist.study.store.output import Output
+from ztpdist.study.store.tensors import ensure_tensors
 
 PROCESSES = 10
 SLEEPER = """
@@ -67,7 +67,7 @@ def sweep(name, count, cells_each, seconds, kill):
     ensure_tensors(output.tensors, study.settings, 1)
     progress = Progress.read(study)
     with (
-        open_records(output.database, write=True) as records,
+        open_database(output.database, write=True) as records,
         connect(study.config.cluster, 0, output) as workers,
     ):
         client, spawn = workers.client, multiprocessing.get_context("spawn")

@@ -72,31 +72,31 @@ class StudyFolder:
         return process.text()
 
     def load(self):
-        from ztpdist.study.cells import Study
+        from ztpdist.study.config.cells import Study
 
         return Study.load(self.folder / "study.yaml", overrides={"output": str(self.output)})
 
     def fit(self):
         """What a run does up to its report, but in this process. `fitted` lists the cells sent."""
         from ztpdist.cli.steps import generate
-        from ztpdist.study.batches import batches
-        from ztpdist.study.errands import Errands, carry_out
-        from ztpdist.study.gather import gather
-        from ztpdist.study.output import Output
-        from ztpdist.study.pipeline import Order
-        from ztpdist.study.processes import Process
-        from ztpdist.study.progress import Progress
-        from ztpdist.study.records import open_records
+        from ztpdist.study.pipeline import RunSpec
+        from ztpdist.study.run.batches import batches
+        from ztpdist.study.run.progress import Progress
+        from ztpdist.study.run.tasks import TaskBuilder, run_batch
+        from ztpdist.study.store.database import open_database
+        from ztpdist.study.store.gather import gather
+        from ztpdist.study.store.output import Output
+        from ztpdist.study.store.processes import Process
 
         study = self.load()
-        generate(study, Order("", "", "here", [Process.of()]), 1)
+        generate(study, RunSpec("", "", "here", [Process.of()]), 1)
         Output(study.output).set_runner(None)
         unfinished = Progress.read(study).unfinished
         self.fitted = [cell for batch in batches(unfinished, lambda: 1) for cell in batch]
-        with open_records(self.output / "cells.sqlite", write=True) as records:
-            errands, left = Errands(study, records), self.fitted
+        with open_database(self.output / "cells.sqlite", write=True) as records:
+            tasks, left = TaskBuilder(study, records), self.fitted
             while left:
-                records.save(done := carry_out(pickle.loads(pickle.dumps(errands.of(left)))))
+                records.save(done := run_batch(pickle.loads(pickle.dumps(tasks.of(left)))))
                 left = left[len(done) :]
         gather(study)
         return study
@@ -109,9 +109,9 @@ class StudyFolder:
         return xr.open_zarr(self.output / f"{name}.zarr").load()
 
     def saved(self):
-        from ztpdist.study.records import open_records
+        from ztpdist.study.store.database import open_database
 
-        with open_records(self.output / "cells.sqlite") as records:
+        with open_database(self.output / "cells.sqlite") as records:
             return sum(1 for _ in records)
 
     def stop(self):

@@ -13,30 +13,30 @@ import threading
 import time
 from pathlib import Path
 
-from ztpdist.study.cells import Study
-from ztpdist.study.output import ORPHAN_SECONDS, PUBLISH_SECONDS, Output
-from ztpdist.study.pipeline import Order, check_start
-from ztpdist.study.processes import Process
-from ztpdist.study.progress import Progress
-from ztpdist.study.records import open_records
-from ztpdist.study.replay import write_replay
-from ztpdist.study.salvage import repair
-from ztpdist.study.stamp import Stamp
+from ztpdist.study.config.cells import Study
+from ztpdist.study.pipeline import RunSpec, check_start
+from ztpdist.study.run.progress import Progress
+from ztpdist.study.store.database import open_database
+from ztpdist.study.store.manifest import Manifest
+from ztpdist.study.store.output import ORPHAN_SECONDS, PUBLISH_SECONDS, Output
+from ztpdist.study.store.processes import Process
+from ztpdist.study.store.replay import write_replay
+from ztpdist.study.store.salvage import repair
 
 _log = logging.getLogger("ztpdist")
 
 
-def generate(study: Study, order: Order, cores: int) -> None:
+def generate(study: Study, spec: RunSpec, cores: int) -> None:
     """The first step of every run, so it also takes the output folder."""
-    from ztpdist.study.tensors import ensure_tensors
+    from ztpdist.study.store.tensors import ensure_tensors
 
-    output, runner = Output(study.output), order.parents[0]
+    output, runner = Output(study.output), spec.parents[0]
     if repaired := repair(output.database):
         _log.warning(repaired)
     check_start(study, runner)
     output.claim([sweep.name for sweep in study.sweeps])
     output.set_runner(runner)
-    output.forget_steps(unless=order.run)
+    output.forget_steps(unless=spec.run)
     started = [s for s in study.settings if (output.tensors / s.store).exists()]
     if redrawn := ensure_tensors(output.tensors, started, cores):
         _log.warning("Regenerated %d missing or damaged tensor chunks.", redrawn)
@@ -47,19 +47,19 @@ def generate(study: Study, order: Order, cores: int) -> None:
     write_replay(study)
 
 
-def fit(study: Study, order: Order, cores: int) -> None:
-    from ztpdist.study.slurm import cancel_jobs
+def fit(study: Study, spec: RunSpec, cores: int) -> None:
+    from ztpdist.cluster.slurm.submission import cancel_jobs
 
     output = Output(study.output)
     cancel_jobs(output)
     progress = Progress.read(study)
     _log.info("Before: %s.", progress.tally())
     if progress.unfinished:
-        from ztpdist.study.clusters import connect
-        from ztpdist.study.dispatch import Dispatcher
+        from ztpdist.cluster.workers import connect
+        from ztpdist.study.run.dispatch import Dispatcher
 
         with (
-            open_records(output.database, write=True) as records,
+            open_database(output.database, write=True) as records,
             connect(study.config.cluster, cores, output) as workers,
         ):
             started, spent = time.perf_counter(), progress.seconds_spent
@@ -70,21 +70,21 @@ def fit(study: Study, order: Order, cores: int) -> None:
     _log.info("After: %s.", progress.tally())
 
 
-def gather(study: Study, order: Order, cores: int) -> None:
-    from ztpdist.study import gather
+def gather(study: Study, spec: RunSpec, cores: int) -> None:
+    from ztpdist.study.store import gather
 
     gather.gather(study)
 
 
-def report(study: Study, order: Order, cores: int) -> None:
+def report(study: Study, spec: RunSpec, cores: int) -> None:
     from ztpdist.report.study.page import write_report
 
-    if not Stamp.read(Output(study.output)).is_current(study):
-        gather(study, order, cores)  # Another report was made since the step before.
-    write_report(study, order.run)
+    if not Manifest.read(Output(study.output)).is_current(study):
+        gather(study, spec, cores)  # Another report was made since the step before.
+    write_report(study, spec.run)
 
 
-def check(study: Study, order: Order, cores: int) -> None:
+def check(study: Study, spec: RunSpec, cores: int) -> None:
     output = Output(study.output)
     progress, page = Progress.read(study), output.report
     output.set_runner(None)
@@ -100,17 +100,17 @@ _LOCKS = {"generate": "write", "fit": "write"}
 
 
 def main(variable: str, step: str, cores: str, log: str) -> int:
-    order = Order.from_environment(variable)
+    spec = RunSpec.from_environment(variable)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _log_to(Path(log))
-        study = order.study()
+        study = spec.study()
         output = Output(study.output)
-        threading.Thread(target=_exit_with_parents, args=[order.parents], daemon=True).start()
+        threading.Thread(target=_exit_with_parents, args=[spec.parents], daemon=True).start()
         with output.lock(
             _LOCKS.get(step, "publish"), ORPHAN_SECONDS if step in _LOCKS else PUBLISH_SECONDS
         ):
-            _STEPS[step](study, order, int(cores))
+            _STEPS[step](study, spec, int(cores))
     except (ValueError, OSError) as error:
         _log.error("\nError: %s\n", error)
         return 1

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ztpdist.study.cells import Study
+    from ztpdist.study.config.cells import Study
 
 EXAMPLES = """\
   ztpdist run study.yaml --cores 8
@@ -20,8 +20,8 @@ EXAMPLES = """\
 
 
 def _study(args: argparse.Namespace, may_be_folder: bool = True) -> Study:
-    from ztpdist.study.cells import Study
-    from ztpdist.study.replay import stored_study
+    from ztpdist.study.config.cells import Study
+    from ztpdist.study.store.replay import stored_study
 
     if may_be_folder and os.path.isdir(args.study):
         return stored_study(args.study)
@@ -35,7 +35,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _status(args: argparse.Namespace) -> None:
-    from ztpdist.study.progress import describe_status
+    from ztpdist.study.run.progress import describe_status
 
     print(describe_status(_study(args)))
 
@@ -48,8 +48,8 @@ def _report(args: argparse.Namespace) -> None:
 
 def _merge(args: argparse.Namespace) -> None:
     from ztpdist.report.study.so_far import report_so_far
-    from ztpdist.study.merge import merge
-    from ztpdist.study.progress import Progress
+    from ztpdist.study.run.progress import Progress
+    from ztpdist.study.store.merge import merge
 
     study = merge(args.folders, args.out, args.tolerance)
     print(f"{Progress.read(study).tally()}.", *report_so_far(study), sep="\n")

@@ -15,12 +15,12 @@ from ztpdist.engine.stopping import Status
 from ztpdist.estimators import Cost, Estimator, Run, Size, fixed
 from ztpdist.model.cp import CPModel
 from ztpdist.model.returned import as_model
-from ztpdist.parts import Library, Part
+from ztpdist.plugins import Plugin, PluginLoader
 from ztpdist.results.estimate import Estimate
 from ztpdist.tags import stored_as
 
 
-class EstimatorFunction(Part):
+class EstimatorFunction(Plugin):
     kind = "estimator"
     offered = ("counts", "rank", "mask", "exposure", "rng")
 
@@ -46,9 +46,9 @@ class Own(Estimator):
     rank: int | None = None
 
     @classmethod
-    def find(cls, use: str, options: dict[str, Any], library: Library) -> Own:
+    def find(cls, use: str, options: dict[str, Any], loader: PluginLoader) -> Own:
         part = EstimatorFunction.find(
-            use, {n: v for n, v in options.items() if n != "rank"}, library
+            use, {n: v for n, v in options.items() if n != "rank"}, loader
         )
         return cls(name=use, title=use, part=part).with_options(**options)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ztpdist.model.cp import CPModel, DenseModel
 from ztpdist.model.returned import as_model
-from ztpdist.parts import Part
+from ztpdist.plugins import Plugin
 from ztpdist.registry import Registry
 
 MAX_RATE = 1e9
@@ -22,7 +22,7 @@ GENERATORS: Registry[Generator] = Registry("generator", __name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generator(Part):
+class Generator(Plugin):
     """Its function returns dense rates or a list of factors.
 
     Attributes:

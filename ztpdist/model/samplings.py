@@ -15,7 +15,7 @@ import numpy as np
 from ztpdist.checks import check_whole, require_memory
 from ztpdist.data.chunked import Edges, Region, regions, regular_edges
 from ztpdist.model.returned import describe_value
-from ztpdist.parts import Part
+from ztpdist.plugins import Plugin
 from ztpdist.registry import Registry
 
 SAMPLINGS: Registry[Sampling] = Registry("sampling", __name__)
@@ -71,7 +71,7 @@ class Omega(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling(Part):
+class Sampling(Plugin):
     """Its function returns an array that is True where a count is kept.
 
     Attributes:

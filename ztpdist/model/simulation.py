@@ -18,7 +18,7 @@ from ztpdist.data.inputs import from_dense
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
 from ztpdist.model.generators import Generator
 from ztpdist.model.samplings import Grid, Omega, Sampling, check_fraction, seed_for
-from ztpdist.parts import Library
+from ztpdist.plugins import PluginLoader
 
 MAX_CELLS = 10**12
 
@@ -242,11 +242,11 @@ def simulate(
     check_fraction(fraction)
     sizes = tuple(check_whole("Each size in shape", size, 1) for size in shape)
     rank, seed = check_whole("rank", rank, 1), check_whole("seed", seed, 0)
-    library = Library()
+    loader = PluginLoader()
 
     def found(kind: Any, given: Any) -> Any:
         options = dict(given) if isinstance(given, Mapping) else {"use": given}
-        return kind.find(str(options.pop("use", None)), options, library)
+        return kind.find(str(options.pop("use", None)), options, loader)
 
     values = (sizes, rank, float(beta), float(alpha), seed, check_whole("draw", draw, 0))
     setting, chosen = Setting(found(Generator, generator), *values), found(Sampling, sampling)

@@ -13,16 +13,16 @@ import numpy as np
 from ztpdist.checks import check_choice
 from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts
-from ztpdist.parts import PartFailed
+from ztpdist.plugins import PluginFailed
 from ztpdist.results.estimate import Estimate
 from ztpdist.results.packed import unpack
-from ztpdist.study.cells import Cell, Sweep, label
-from ztpdist.study.earlier import fullest_numerics
-from ztpdist.study.output import Output
-from ztpdist.study.problems import Problem, Tensor
-from ztpdist.study.records import FAILED, open_records
-from ztpdist.study.replay import stored_study
-from ztpdist.study.tensors import DamagedTensor
+from ztpdist.study.config.cells import Cell, Sweep, label
+from ztpdist.study.run.inputs import CachedTensor, SampledCounts
+from ztpdist.study.store.database import FAILED, open_database
+from ztpdist.study.store.output import Output
+from ztpdist.study.store.published import fullest_numerics
+from ztpdist.study.store.replay import stored_study
+from ztpdist.study.store.tensors import DamagedTensor
 
 
 def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
@@ -37,7 +37,7 @@ def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
     sweeps = {sweep.name: sweep for sweep in study.sweeps}
     sweep, folder = sweeps[check_choice("experiment", experiment, sweeps)], Output(study.output)
     cell = _cell(sweep, where)
-    with open_records(folder.database) as records:
+    with open_database(folder.database) as records:
         place = cell.group.key_under(fullest_numerics(sweep, records)[0]), cell.replicate
         record, packed = records.one(*place), records.fit(*place)
     if record is None:
@@ -52,9 +52,9 @@ def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
 
     def counts() -> Counts | ChunkedCounts | None:
         try:
-            problem = Problem(Tensor(folder.tensors, cell.group.setting), cell)
+            problem = SampledCounts(CachedTensor(folder.tensors, cell.group.setting), cell)
             return problem.given(cell.group.estimator.needs_mask)
-        except (DamagedTensor, PartFailed):  # The rates are whole without the counts.
+        except (DamagedTensor, PluginFailed):  # The rates are whole without the counts.
             return None
 
     return unpack(packed, counts)

@@ -17,14 +17,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ztpdist.checks import check_whole
 from ztpdist.engine.placement import available_cores
 from ztpdist.model.samplings import seed_for
-from ztpdist.study.cells import Study
-from ztpdist.study.config import Config
-from ztpdist.study.interpreter import THIS_PYTHON, step_python
-from ztpdist.study.output import Output
-from ztpdist.study.processes import Process
-from ztpdist.study.progress import Progress, check_disk, describe_plan
-from ztpdist.study.stamp import Stamp
-from ztpdist.study.study_file import write_study_file
+from ztpdist.study.config.cells import Study
+from ztpdist.study.config.schema import Config
+from ztpdist.study.config.study_file import write_study_file
+from ztpdist.study.run.interpreter import THIS_PYTHON, step_python
+from ztpdist.study.run.progress import Progress, check_disk, describe_plan
+from ztpdist.study.store.manifest import Manifest
+from ztpdist.study.store.output import Output
+from ztpdist.study.store.processes import Process
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,7 +41,7 @@ class StudyFailed(ChildProcessError):
     """The pipeline ended early, or some cells failed. Every finished cell is saved."""
 
 
-class Order(NamedTuple):
+class RunSpec(NamedTuple):
     """What the steps of a run are told. Editing the study file cannot change it."""
 
     config: str
@@ -50,7 +50,7 @@ class Order(NamedTuple):
     parents: list[Process]
 
     @classmethod
-    def from_environment(cls, variable: str) -> Order:
+    def from_environment(cls, variable: str) -> RunSpec:
         config, digest, run, parents = json.loads(os.environ[variable])
         return cls(config, digest, run, [Process(*parent) for parent in parents])
 
@@ -73,9 +73,11 @@ class Plan:
             self.output = Output(study.output)
             self.experiments = [sweep.name for sweep in study.sweeps]
             self.output.check_ownership(self.experiments)
-            stamp = Stamp.read(self.output)
-            done = stamp.run and stamp.is_current(study) and not Progress.read(study).unfinished
-            self._run = stamp.run if done else uuid.uuid4().hex[:16]
+            manifest = Manifest.read(self.output)
+            done = (
+                manifest.run and manifest.is_current(study) and not Progress.read(study).unfinished
+            )
+            self._run = manifest.run if done else uuid.uuid4().hex[:16]
             if workflow.output_settings.dryrun:
                 print(describe_plan(study), file=sys.stderr)
         # A user's generator may fail, and then has no figure.
@@ -86,8 +88,8 @@ class Plan:
         # A workflow may hold several studies, each with an output of its own.
         variable = f"ZTPDIST_STUDY_{seed_for(str(study.output)) % 16**8:08X}"
         parents = [Process.of(), *json.loads(os.environ.get(_CALLER_VARIABLE, "[]"))]
-        order = Order(study.config.to_json(), study.digest, self._run, parents)
-        os.environ[variable] = json.dumps(order)
+        spec = RunSpec(study.config.to_json(), study.digest, self._run, parents)
+        os.environ[variable] = json.dumps(spec)
         self.command = shlex.join([*step_python(workflow), "ztpdist.cli.steps", variable])
 
     def refuse_early(self) -> None:
@@ -125,7 +127,7 @@ def check_start(study: Study, runner: Process) -> None:
     Output(study.output).check_free(runner)
     check_disk(study)
     if study.config.cluster.kind == "slurm":
-        from ztpdist.study.slurm import check_submission
+        from ztpdist.cluster.slurm.submission import check_submission
 
         check_submission(study.config.cluster)
 

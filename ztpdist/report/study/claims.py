@@ -24,7 +24,7 @@ _SETTING = ["shape", "order", "rank", "beta", "alpha", "sampling", "solver"]
 Finding = tuple[bool, str] | None
 
 
-class Verdict(NamedTuple):
+class ClaimVerdict(NamedTuple):
     claim: str
     verdict: str
     evidence: str
@@ -33,15 +33,15 @@ class Verdict(NamedTuple):
 _CLAIMS: list[tuple[str, str, Callable[[pd.DataFrame], Finding]]] = []
 
 
-def judge(summaries: list[pd.DataFrame]) -> list[Verdict]:
+def judge(summaries: list[pd.DataFrame]) -> list[ClaimVerdict]:
     means = _paper_like_means(summaries)
     verdicts = []
     for claim, needs, test in _CLAIMS:
         finding = test(means) if len(means) else None
         if finding is None:
-            verdicts.append(Verdict(claim, NOT_COVERED, f"Needs {needs}."))
+            verdicts.append(ClaimVerdict(claim, NOT_COVERED, f"Needs {needs}."))
         else:
-            verdicts.append(Verdict(claim, HOLDS if finding[0] else FAILS, finding[1]))
+            verdicts.append(ClaimVerdict(claim, HOLDS if finding[0] else FAILS, finding[1]))
     return verdicts
 
 

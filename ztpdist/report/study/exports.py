@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ztpdist.io.writing import spreadsheet_text
-from ztpdist.report.study.tables import Table
+from ztpdist.report.study.tables import ReportTable
 
 _MATH = {
     **{"±": r"\pm", "×": r"\times", "−": "-", "≤": r"\leq", "≥": r"\geq", "√": r"\surd"},
@@ -30,7 +30,7 @@ _LATEX = str.maketrans(
 _WRAPPED_ABOVE = 50
 
 
-def export(tables: Iterable[Table], folder: Path) -> None:
+def export(tables: Iterable[ReportTable], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for table in tables:
         rows = [[*map(_text, row)] for row in table.rows]
@@ -43,7 +43,7 @@ def _text(cell: Any) -> str:
     return cell if isinstance(cell, str) else f"{cell[0]} ({cell[1]})" if cell[1] else cell[0]
 
 
-def _latex(table: Table, rows: list[list[str]]) -> str:
+def _latex(table: ReportTable, rows: list[list[str]]) -> str:
     """A `tabular` for the booktabs package, to put in a table with a caption of one's own."""
 
     def line(cells: list[str]) -> str:

@@ -18,15 +18,15 @@ from ztpdist.report.study.claims import TIE, judge
 from ztpdist.report.study.exports import export
 from ztpdist.report.study.figures import Styles, metric_figures, time_figure, truth_figure
 from ztpdist.report.study.summary import ERROR, Summary, describe
-from ztpdist.report.study.tables import Table, metric_title, result_tables
+from ztpdist.report.study.tables import ReportTable, metric_title, result_tables
 from ztpdist.report.study.tally import Tally
 from ztpdist.report.study.theory import theory_tables
 from ztpdist.report.study.uncertainty import LEVEL
-from ztpdist.study.cells import Study
-from ztpdist.study.output import Output
-from ztpdist.study.progress import describe_failures
-from ztpdist.study.stamp import Stamp
-from ztpdist.study.tensors import DamagedTensor, StoredTensor
+from ztpdist.study.config.cells import Study
+from ztpdist.study.run.progress import describe_failures
+from ztpdist.study.store.manifest import Manifest
+from ztpdist.study.store.output import Output
+from ztpdist.study.store.tensors import DamagedTensor, StoredTensor
 
 
 def write_report(study: Study, run: str = "") -> None:
@@ -42,7 +42,7 @@ def write_report(study: Study, run: str = "") -> None:
             experiments.append(section)
         verdicts = judge([summary.errors for summary in summaries])
         header, rows = ["Claim", "Verdict", "Evidence"], [*map(list, verdicts)]
-        claims = Table("claims", "The claims of López, Dunlavy and Lehoucq", "", header, rows)
+        claims = ReportTable("claims", "The claims of López, Dunlavy and Lehoucq", "", header, rows)
         export([claims], tables / "_paper")  # No experiment can have this name.
         truths = list(_truths(study, output))
     write_page(
@@ -61,7 +61,7 @@ def write_report(study: Study, run: str = "") -> None:
         made_by=sorted(progress.versions),
     )
     published = [output.report, output.figures, output.tables, output.replay, output.code]
-    replace(Stamp.read(output), run=run).write(output, published)
+    replace(Manifest.read(output), run=run).write(output, published)
 
 
 def _section(study: Study, summary: Summary, styles: Styles) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _methods(summaries: list[Summary]) -> list[dict[str, Any]]:
                 "title": title,
                 "use": method.estimator.name,
                 "options": options,
-                "version": "".join(part.version for part in method.parts),
+                "version": "".join(plugin.version for plugin in method.plugins),
                 "told": method.estimator.needs_mask,
             }
     return list(found.values())

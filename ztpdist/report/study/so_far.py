@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ztpdist.report.study.page import write_report
-from ztpdist.study.cells import Study
-from ztpdist.study.data import DataSetting
-from ztpdist.study.gather import gather
-from ztpdist.study.output import PUBLISH_SECONDS, Output
-from ztpdist.study.replay import stored_study, write_replay
-from ztpdist.study.salvage import repair
-from ztpdist.study.tensors import ensure_tensors
+from ztpdist.study.config.cells import Study
+from ztpdist.study.config.data import DataSetting
+from ztpdist.study.store.gather import gather
+from ztpdist.study.store.output import PUBLISH_SECONDS, Output
+from ztpdist.study.store.replay import stored_study, write_replay
+from ztpdist.study.store.salvage import repair
+from ztpdist.study.store.tensors import ensure_tensors
 
 
 def report_so_far(study: Study) -> list[str]:
@@ -29,8 +29,8 @@ def report_so_far(study: Study) -> list[str]:
             ensure_tensors(output.tensors, data, 1)
             write_replay(study)
         write_report(study)
-    ran = stored_study(output.folder).library.declarations if output.replay.exists() else {}
-    for use, now in study.library.declarations.items():
+    ran = stored_study(output.folder).loader.declarations if output.replay.exists() else {}
+    for use, now in study.loader.declarations.items():
         if ran.get(use, now).version != now.version:
             notes.append(
                 f"{use} was edited after the last run, so its cells are pending. "

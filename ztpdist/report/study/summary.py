@@ -14,8 +14,8 @@ import xarray as xr
 
 from ztpdist.engine.stopping import Status
 from ztpdist.report.study.uncertainty import mean_with_interval
-from ztpdist.study.cells import Sweep, label
-from ztpdist.study.records import FAILED, PENDING
+from ztpdist.study.config.cells import Sweep, label
+from ztpdist.study.store.database import FAILED, PENDING
 
 ERROR = "relative_error"
 RUNAWAY = 10
@@ -137,7 +137,7 @@ class Summary:
         titles = {}
         for name, group in self.points.groupby("estimator", sort=False)["group"].first().items():
             title = group.estimator.title
-            built_in = name == group.estimator.name and not group.method.parts
+            built_in = name == group.estimator.name and not group.method.plugins
             titles[str(name)] = title[0].upper() + title[1:] if built_in else str(name)
         return titles
 

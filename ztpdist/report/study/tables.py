@@ -18,7 +18,7 @@ _ALL_PAIRS_UP_TO = 4
 _STATISTICS = ["mean", "standard_error", "low", "high", "deviation", "units"]
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """A cell is text, or a pair of text and a warning. `data` has the numbers whole and tidy."""
 
     name: str
@@ -33,7 +33,7 @@ def metric_title(metric: str) -> str:
     return "relative error" if metric == ERROR else metric
 
 
-def result_tables(summary: Summary) -> list[Table]:
+def result_tables(summary: Summary) -> list[ReportTable]:
     tables = []
     for metric in summary.metrics:
         tables.append(_means(summary, metric))
@@ -42,7 +42,7 @@ def result_tables(summary: Summary) -> list[Table]:
     return [*tables, _times(summary)]
 
 
-def _means(summary: Summary, metric: str) -> Table:
+def _means(summary: Summary, metric: str) -> ReportTable:
     table, draws = summary.errors if metric == ERROR else summary.of(metric), summary.sweep.draws
 
     def cell(row: Any) -> tuple[str, str]:
@@ -78,7 +78,7 @@ def _means(summary: Summary, metric: str) -> Table:
     return _wide(summary, _by_method(summary, table), cell, f"{metric}-means", title, note, data)
 
 
-def _differences(summary: Summary, metric: str) -> Table:
+def _differences(summary: Summary, metric: str) -> ReportTable:
     table, titles = summary.differences(metric), summary.titles
     pairs = dict(iter(table.groupby(["estimator", "baseline"], sort=False)))
     over = "fresh draws of M and X" if summary.sweep.draws > 1 else "replicates on this one tensor"
@@ -88,7 +88,7 @@ def _differences(summary: Summary, metric: str) -> Table:
         "excludes 0, with no allowance for their number."
     )
     if len(titles) > _ALL_PAIRS_UP_TO:
-        own = [row.estimator for row in summary.points.itertuples() if row.group.method.parts]
+        own = [row.estimator for row in summary.points.itertuples() if row.group.method.plugins]
         focus = own[0] if own else next(iter(titles))
         turned = {(b, a): _turned(rows) for (a, b), rows in pairs.items() if b == focus}
         pairs = {pair: rows for pair, rows in (pairs | turned).items() if pair[0] == focus}
@@ -113,7 +113,7 @@ def _turned(differences: pd.DataFrame) -> pd.DataFrame:
     return differences.assign(mean=-differences["mean"], **ends)
 
 
-def _times(summary: Summary) -> Table:
+def _times(summary: Summary) -> ReportTable:
     columns = _by_method(summary, summary.errors)
     note = "Median seconds in the estimator, on one core."
     data = _tidy(summary, summary.errors, ["median_seconds"])
@@ -135,7 +135,7 @@ def _wide(
     title: str,
     note: str,
     data: pd.DataFrame,
-) -> Table:
+) -> ReportTable:
     """A row for each setting, and a column for each of the tables."""
     axes = summary.swept or ["fraction"]
     cells: dict[tuple[Any, ...], list[Any]] = {}
@@ -145,7 +145,7 @@ def _wide(
     if len(cells) > MOST_ROWS:
         note += f" These are the first {MOST_ROWS:,} rows; the CSV file has all."
     shown = [[*map(as_text, setting), *row] for setting, row in cells.items()][:MOST_ROWS]
-    return Table(name, title, note, [*map(axis_name, axes), *columns], shown, data)
+    return ReportTable(name, title, note, [*map(axis_name, axes), *columns], shown, data)
 
 
 def _tidy(summary: Summary, table: pd.DataFrame, results: list[str]) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from ztpdist.study.cells import Cell, Group, Sweep
-from ztpdist.study.progress import describe_tally
-from ztpdist.study.records import FAILED, PENDING
+from ztpdist.study.config.cells import Cell, Group, Sweep
+from ztpdist.study.run.progress import describe_tally
+from ztpdist.study.store.database import FAILED, PENDING
 
 
 @dataclass

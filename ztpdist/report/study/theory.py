@@ -13,8 +13,8 @@ from ztpdist.model.theory.matrix import missing_lower_bound, variance_lower_boun
 from ztpdist.model.theory.tensor import error_bound, kappa, size_condition
 from ztpdist.report.page import number
 from ztpdist.report.study.summary import Summary, axis_name, log_slope
-from ztpdist.report.study.tables import MOST_ROWS, Table
-from ztpdist.study.cells import Group
+from ztpdist.report.study.tables import MOST_ROWS, ReportTable
+from ztpdist.study.config.cells import Group
 
 
 class Reference(NamedTuple):
@@ -67,11 +67,11 @@ def _minimax(row: Any) -> float:
     return math.nan
 
 
-def theory_tables(summary: Summary) -> list[Table]:
+def theory_tables(summary: Summary) -> list[ReportTable]:
     return [_tensor_theory(summary), _matrix_theory(summary)]
 
 
-def _tensor_theory(summary: Summary) -> Table:
+def _tensor_theory(summary: Summary) -> ReportTable:
     rows, along_fraction = [], summary.horizontal_axis == "fraction"
     for title, panel in summary.panels(_of_tensors(summary.errors))[:MOST_ROWS]:
         for method, fits in panel.groupby("estimator", sort=False):
@@ -98,7 +98,7 @@ def _tensor_theory(summary: Summary) -> Table:
         "within [β, α]. The bound falls with a slope of about −0.25 in log |Ω|, and is vacuous "
         "above 1, the error of estimating zero."
     )
-    return Table("tensor-theory", "Beside the theory", note, header, rows)
+    return ReportTable("tensor-theory", "Beside the theory", note, header, rows)
 
 
 def _tensor_bound(group: Any) -> float:
@@ -109,7 +109,7 @@ def _tensor_bound(group: Any) -> float:
     )
 
 
-def _matrix_theory(summary: Summary) -> Table:
+def _matrix_theory(summary: Summary) -> ReportTable:
     x, nuclear = summary.horizontal_axis, _of_matrices(summary.errors)
     rows = [
         [
@@ -134,4 +134,4 @@ def _matrix_theory(summary: Summary) -> Table:
             "(block_missing) bounds the expected squared error, of which the root is drawn."
         )
     title = "The nuclear-norm estimator beside its theory"
-    return Table("matrix-theory", title, note, header, rows)
+    return ReportTable("matrix-theory", title, note, header, rows)

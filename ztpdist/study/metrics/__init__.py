@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from numbers import Real
@@ -18,24 +16,14 @@ import numpy as np
 
 from ztpdist.model.returned import describe_value
 from ztpdist.model.samplings import seed_for
-from ztpdist.parts import Library, Part
+from ztpdist.plugins import Plugin
 from ztpdist.registry import Registry
-from ztpdist.study.entries import Entry
 
 METRICS: Registry[Metric] = Registry("metric", __name__)
 
-RESERVED = (
-    *("estimator", "generator", "shape", "order", "size", "rank", "fit_rank", "beta", "alpha"),
-    *("sampling", "fraction", "draw", "replicate"),
-    *("seconds", "fit_seconds", "status", "reason", "versions"),
-    *("method", "tolerance", "drop", "indexers"),  # xarray's `sel` takes these for itself.
-    *("output", "experiment"),  # And `load_cell` these.
-)
-"""Names that no metric and no swept option can have in the results."""
-
 
 @dataclass(frozen=True, kw_only=True)
-class Metric(Part):
+class Metric(Plugin):
     """A `standard` one is recorded for every cell whose fit is an instance of `only_for`, and any
     other where a study asks for it."""
 
@@ -83,26 +71,3 @@ class Metric(Part):
 @cache
 def standard_metrics() -> dict[str, Metric]:
     return {name: metric for name, metric in METRICS.items() if metric.standard}
-
-
-def requested(entries: Iterable[Entry], library: Library, simulated: bool) -> dict[str, Metric]:
-    """The metrics that an experiment adds to the standard ones, by name."""
-    found: dict[str, Metric] = {}
-    for entry in entries:
-        metric = Metric.find(entry.use, entry.options, library)
-        name = entry.name or re.split(r"[:.]", entry.use)[-1]
-        if metric.standard and name == metric.use:
-            continue
-        taken = map(str.casefold, (*RESERVED, *standard_metrics(), *found))
-        if name.casefold() in taken or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
-            raise ValueError(
-                f"A metric cannot be called {name!r}. Give it a name of letters, digits and '_' "
-                "that nothing else in the results has."
-            )
-        if metric.needs_truth and not simulated:
-            raise ValueError(
-                f"{metric.title} asks for the true rates, which a data file does not have. "
-                "Give this experiment its own list of metrics."
-            )
-        found[name] = metric
-    return found

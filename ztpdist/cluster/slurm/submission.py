@@ -1,0 +1,163 @@
+"""A Dask cluster whose workers are SLURM jobs.
+
+dask-jobqueue supplies the scheduler and the job script. The jobs are submitted and watched here,
+because it neither replaces a lost job nor reports a refused one.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import shlex
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ztpdist.cluster.slurm.queue as slurm_queue
+from ztpdist.cluster import RunFolders
+from ztpdist.cluster.config import ClusterConfig
+from ztpdist.cluster.security import write_secret
+from ztpdist.cluster.slurm.queue import Queue, SlurmRefused
+from ztpdist.cluster.slurm.request import JobRequest
+from ztpdist.cluster.slurm.scaling import Demand, JobScaler
+from ztpdist.model.samplings import seed_for
+
+_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 10.0
+_CHECK_SECONDS, _WIND_UP_SECONDS = 15, 5
+
+
+def queue_of(output: RunFolders) -> Queue:
+    name = f"ztpdist-{seed_for(str(output.folder.resolve())) % 16**10:010x}"
+    return Queue(name, (output.state / "slurm").absolute())
+
+
+def cancel_jobs(output: RunFolders) -> None:
+    """Cancel every job of this output, whichever run submitted it."""
+    queue_of(output).cancel_all()
+
+
+def check_submission(config: ClusterConfig) -> None:
+    """Raise with SLURM's own message if it would keep refusing the jobs."""
+    from dask_jobqueue.slurm import SLURMJob
+
+    if not shutil.which("sbatch"):
+        raise ValueError("cluster: the kind is slurm, but there is no sbatch on the PATH.")
+    request = JobRequest(config)
+    script = SLURMJob("tls://scheduler", **request.job_options).job_script()
+    for pause in (0, slurm_queue.RETRY_SECONDS):
+        time.sleep(pause)
+        try:
+            slurm_queue.run(["sbatch", "--test-only"], script, request.environment, _CHECK_SECONDS)
+            return
+        except SlurmRefused as error:
+            if error.will_pass:
+                return
+            message = f"SLURM refused the worker job: {error}"
+    if "-mem" in message:
+        message += "\nIf this site wants --mem-per-cpu or no --mem, set cluster.memory_request."
+    raise ChildProcessError(message)
+
+
+class SlurmJobs:
+    """Polls in a thread of its own, so that a slow controller holds up no worker."""
+
+    def __init__(self, scaler: JobScaler, pool: ThreadPoolExecutor) -> None:
+        self._scaler, self._demand, self._note = scaler, Demand(), ""
+        self._begun, self._stopped = threading.Event(), threading.Event()
+        self._polling = pool.submit(self._poll)
+
+    def tend(self, demand: Demand) -> str:
+        """Say why any jobs are waiting, or raise if they cannot be kept."""
+        self._demand = demand
+        self._begun.set()
+        if self._polling.done():
+            self._polling.result()
+        return self._note
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._begun.set()
+
+    def wind_up(self) -> None:
+        """Let the jobs end by themselves. Cancelled ones fill their logs with tracebacks."""
+        self.stop()
+        wait([self._polling])
+        deadline = time.monotonic() + _WIND_UP_SECONDS
+        while not self._scaler.wind_up() and time.monotonic() < deadline:
+            time.sleep(_FIRST_POLL_SECONDS)
+
+    def _poll(self) -> None:
+        self._begun.wait()
+        seconds = _FIRST_POLL_SECONDS
+        while not self._stopped.is_set():
+            self._note = self._scaler.poll(self._demand, self._stopped.is_set)
+            self._stopped.wait(seconds)
+            seconds = min(1.05 * seconds, _LAST_POLL_SECONDS)
+
+
+@contextmanager
+def slurm_cluster(
+    config: ClusterConfig, output: RunFolders, secrets: Path, settings: dict[str, str]
+) -> Iterator[tuple[Any, SlurmJobs]]:
+    """`settings` are variables for the workers."""
+    request, queue = JobRequest(config), queue_of(output)
+    key, logs = secrets / f"{uuid.uuid4().hex}.pem", (output.logs / "slurm").absolute()
+    logs.mkdir(parents=True, exist_ok=True)
+    options = ["--no-requeue", f"--output={str(logs).replace('%', '%%')}/%j.log"]
+    with (
+        queue.watched(key),
+        _cluster(config, request, key, settings) as cluster,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # dask-jobqueue quotes nothing. The folder is in the key's path and in one other option.
+        script = cluster.job_script().replace(str(secrets), shlex.quote(str(secrets)))
+        submit = partial(queue.submit, script, options, request.environment, request.clusters)
+        jobs = SlurmJobs(JobScaler(config, queue, submit, cluster.scheduler, logs), pool)
+        try:
+            yield cluster, jobs
+            jobs.wind_up()
+        finally:
+            jobs.stop()
+
+
+def _cluster(
+    config: ClusterConfig, request: JobRequest, key: Path, settings: dict[str, str]
+) -> Any:
+    from dask_jobqueue import SLURMCluster
+    from distributed import Security
+
+    from ztpdist.cluster.servers import PrivateScheduler, PrivateWorker
+
+    made = Security.temporary()
+    write_secret(key, made.tls_worker_key + made.tls_worker_cert)
+    files = [f"tls_{r}_{f}" for r in ("client", "scheduler", "worker") for f in ("key", "cert")]
+    # Jobs share a script, so their names come from the job. Two clusters may use one number.
+    arguments = ["--name", '"$SLURM_JOB_ID-$$"', "--no-dashboard"]
+    arguments += ["--worker-class", f"{PrivateWorker.__module__}.{PrivateWorker.__name__}"]
+    if config.host in ("127.0.0.1", "localhost"):
+        arguments += ["--host", "127.0.0.1"]
+    # Some sites start jobs with an empty environment.
+    inherited = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
+    host = {"host": config.host} if config.host else {}
+    return SLURMCluster(
+        **request.job_options,
+        job_script_prologue=[*_exports(inherited), *config.prologue, *_exports(settings)],
+        worker_extra_args=arguments,
+        local_directory=str(key.parent),
+        interface=config.interface,
+        security=Security(True, **dict.fromkeys(["tls_ca_file", *files], str(key))),
+        scheduler_cls=PrivateScheduler,
+        scheduler_options={"dashboard_address": config.dashboard, **host},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _exports(variables: dict[str, str]) -> list[str]:
+    return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]

@@ -1,0 +1,228 @@
+"""The schema of a study file, and its messages for mistakes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    create_model,
+    field_validator,
+    model_validator,
+)
+
+from ztpdist.checks import MAX_RANK
+from ztpdist.cluster.config import ClusterConfig
+from ztpdist.engine.stopping import Stopping
+from ztpdist.io.options import OPTIONS, ReadOptions
+from ztpdist.schema import (
+    Natural,
+    Number,
+    OneOrMore,
+    Section,
+    Whole,
+    as_list,
+    distinct,
+    matching,
+    no_boolean,
+)
+from ztpdist.study.config.entries import Entries, Entry, entries
+from ztpdist.study.config.study_file import REPLAY_FILE, STATE_FOLDER, overlaid, read_study_file
+
+
+def _as_shapes(value: Any) -> Any:
+    nested = isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
+    if not all(isinstance(v, list | tuple) and len(v) > 1 for v in (value if nested else [value])):
+        raise ValueError("A shape is a list of two or more sizes.")
+    return value if nested else [value]
+
+
+def _as_delta(value: Any) -> Any:
+    if value in ("auto", "noise", "theorem"):
+        return value
+    if isinstance(value, int | float) and 0 <= no_boolean(value) < float("inf"):
+        return float(value)
+    raise ValueError(f"Expected auto, noise, theorem or a number from 0 up, not {value!r}.")
+
+
+def _as_data(value: Any) -> Any:
+    return {"file": str(value)} if isinstance(value, str | Path) else value
+
+
+Rank = Annotated[Whole, Field(le=MAX_RANK)]
+Name = Annotated[
+    str,
+    matching(
+        r"[^\W_][\w.-]{0,59}(?<!\.)",
+        "a safe file name: use up to 60 letters, digits, '_', '-' and '.', from a letter or digit",
+    ),
+]
+
+
+class Solver(Section):
+    ftol: Annotated[Number, Field(lt=1)] = Stopping.ftol
+    gtol: Annotated[Number, Field(lt=1)] = Stopping.gtol
+    max_iterations: Whole = Stopping.max_iterations
+    restarts: Whole | None = None
+    bounded: bool = False
+    delta: Annotated[float | str, BeforeValidator(_as_delta)] = "auto"
+
+
+class _File(Section):
+    file: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_reader_takes_them(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        options = {name: value for name, value in given.items() if name in OPTIONS}
+        try:
+            converted = ReadOptions.of(**options)
+        except TypeError:
+            raise ValueError(f"These are not options of read_counts: {options}.") from None
+        return {**given, **{n: getattr(converted, n) for n, v in options.items() if v is not None}}
+
+
+_READ_OPTIONS: dict[str, Any] = dict.fromkeys(OPTIONS, (Any, None))
+Data = create_model("Data", __base__=_File, __module__=__name__, **_READ_OPTIONS)
+"""A file, with the options of `read_counts`."""
+
+
+_OF_SIMULATIONS = {"generator", "shape", "size", "order", "beta", "alpha", "draws"}
+Metrics = Annotated[tuple[Entry, ...], BeforeValidator(as_list)]
+
+
+class Experiment(Section):
+    data: Annotated[Data, BeforeValidator(_as_data)] | None = None  # type: ignore[valid-type]
+    generator: Entries = Field(default_factory=lambda: entries("uniform"))
+    shape: (
+        Annotated[
+            tuple[tuple[Whole, ...], ...], BeforeValidator(_as_shapes), AfterValidator(distinct)
+        ]
+        | None
+    ) = None
+    size: OneOrMore[Whole] | None = None
+    order: OneOrMore[Annotated[Whole, Field(ge=2, le=32)]] = (3,)
+    rank: OneOrMore[Rank] = (5,)
+    fit_rank: OneOrMore[Rank] | None = None
+    beta: OneOrMore[Number] = (1.0,)
+    alpha: OneOrMore[Number] = (2.5,)
+    sampling: Entries = Field(default_factory=lambda: entries("exact"))
+    fraction: OneOrMore[Annotated[Number, Field(gt=0, le=1)]]
+    methods: Entries | None = None
+    metrics: Metrics | None = None
+    draws: Whole | None = None
+    replicates: Whole | None = None
+    solver: Solver | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_a_shape(self) -> Experiment:
+        if self.data is not None:
+            if stray := sorted(self.model_fields_set & _OF_SIMULATIONS):
+                raise ValueError(f"{stray[0]} does not apply to an experiment on a data file.")
+            if {"rank", "fit_rank"} <= self.model_fields_set:
+                raise ValueError("Data has no true rank. Give fit_rank alone.")
+            if 1 in self.fraction:
+                raise ValueError(
+                    "Data is scored on the cells set to zero, so fractions must be below 1."
+                )
+        elif self.shape is None and self.size is None:
+            raise ValueError("Give a size, a shape or a data file.")
+        if self.shape is not None and self.model_fields_set & {"size", "order"}:
+            raise ValueError("shape takes the place of size and order. Give one or the other.")
+        return self
+
+    def written_out(self) -> dict[str, Any]:
+        """Every key that applies, as plain values."""
+        unused = {*_OF_SIMULATIONS, "rank"} if self.data else {"order"} if self.shape else set()
+        return json.loads(json.dumps(self.model_dump(exclude=unused, exclude_none=True)))
+
+
+class Config(Section):
+    output: Annotated[str, matching(r"[^{}\n]+", "a folder name without braces")] = "results"
+    seed: Natural = 0
+    replicates: Whole = 10
+    draws: Whole = 1
+    methods: Entries = Field(default_factory=lambda: entries("poisson", "oracle", "ztp"))
+    metrics: Metrics = ()
+    factors: bool = True
+    code: str = "."
+    solver: Solver = Field(default_factory=lambda: Solver())
+    experiments: Annotated[dict[Name, Experiment], Field(min_length=1)]
+    cluster: ClusterConfig = Field(default_factory=lambda: ClusterConfig())
+
+    @field_validator("experiments")
+    @classmethod
+    def _names_make_distinct_files(cls, experiments: dict[str, Any]) -> dict[str, Any]:
+        seen: dict[str, str] = {}
+        for name in experiments:
+            if (other := seen.setdefault(name.casefold(), name)) != name:
+                raise ValueError(f"{other!r} and {name!r} are one file name on many systems.")
+        return experiments
+
+    def solver_for(self, experiment: Experiment) -> Solver:
+        own = experiment.solver.model_dump(exclude_unset=True) if experiment.solver else {}
+        return self.solver.model_copy(update=own)
+
+    def completed(self, experiment: Experiment) -> Experiment:
+        """The experiment, with what it leaves to the study filled in."""
+        shared = ["methods", "metrics", "replicates", *([] if experiment.data else ["draws"])]
+        filled = {key: getattr(self, key) for key in shared if getattr(experiment, key) is None}
+        if experiment.data and "rank" in experiment.model_fields_set:
+            filled["fit_rank"] = experiment.rank
+        return experiment.model_copy(update=filled | {"solver": self.solver_for(experiment)})
+
+    def to_json(self, *but: str) -> str:
+        """Only what the user gave, so that it validates again as it did."""
+        return json.dumps(self.model_dump(exclude_unset=True, exclude=set(but)))
+
+
+def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Config:
+    """Later files, and then `overrides`, change what earlier ones set."""
+    merged: dict[str, Any] = {}
+    for layer in (*map(_layer, paths), overrides or {}):
+        merged = overlaid(merged, layer)
+    try:
+        config = Config.model_validate(merged)
+    except ValidationError as error:
+        source = ", ".join(map(str, paths)) or "config"
+        raise ValueError(f"{source}: {_describe(error.errors()[0])}") from None
+    folder = Path(paths[-1] if paths else "").expanduser().parent.absolute()
+    experiments = {name: _with_data_found(e, folder) for name, e in config.experiments.items()}
+    code = str(folder / os.path.expanduser(config.code))
+    return config.model_copy(update={"code": code, "experiments": experiments})
+
+
+def _layer(path: str | Path) -> Mapping[str, Any]:
+    """An output folder's own study file is about that folder, wherever it has been moved."""
+    content, home = read_study_file(path), Path(path).expanduser().parent
+    is_replay = Path(path).name == REPLAY_FILE and (home / STATE_FOLDER).is_dir()
+    return {**content, "output": str(home)} if is_replay else content
+
+
+def _with_data_found(experiment: Experiment, folder: Path) -> Experiment:
+    """A data file that is not where the command is run may be beside the study file."""
+    data: Any = experiment.data
+    if data is None or os.path.exists(data.file) or not (folder / data.file).exists():
+        return experiment
+    found = data.model_copy(update={"file": str(folder / data.file)})
+    return experiment.model_copy(update={"data": found})
+
+
+def _describe(error: Any) -> str:
+    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    if error["type"] == "missing":
+        return f"{key} is missing."
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        message = f"{error['msg'].replace('Input should', 'It must')}, but is {error['input']!r}."
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,1 @@
+"""A study's output folder, and all that is kept in it."""

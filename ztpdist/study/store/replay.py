@@ -1,0 +1,78 @@
+"""The study file that an output folder keeps of itself, with the user's modules beside it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ztpdist.io.writing import replacing
+from ztpdist.plugins import PluginLoader
+from ztpdist.study.config.cells import Study
+from ztpdist.study.config.schema import load_config
+from ztpdist.study.config.study_file import write_study_file
+from ztpdist.study.store.output import Output
+
+_DECLARATIONS = "functions.json"
+_HEADING = """\
+# The study that made this folder, with every default written out. Each run writes this file anew.
+# To fit it again: ztpdist run replay.yaml --output NEW_FOLDER
+"""
+
+
+def written_out(study: Study) -> dict[str, Any]:
+    """The study with nothing left to defaults or to files outside its output folder."""
+    config, experiments = study.config, {}
+    for sweep in study.sweeps:
+        given = config.completed(config.experiments[sweep.name])
+        experiments[sweep.name] = keys = given.written_out()
+        if given.data is not None:
+            stored = Output(Path()).tensors / sweep.asked[0].setting.store
+            keys["data"] = stored.as_posix()
+    return {
+        "output": config.output,
+        "code": Output(Path()).code.name,
+        "seed": config.seed,
+        "factors": config.factors,
+        "experiments": experiments,
+    }
+
+
+def write_replay(study: Study) -> None:
+    modules = dict(study.loader.sources.files.values())
+    save_replay(Output(study.output), written_out(study), modules, study.loader.declarations)
+
+
+def save_replay(
+    output: Output,
+    config: Mapping[str, Any],
+    modules: Mapping[str, bytes],
+    declarations: Mapping[str, Any],
+) -> None:
+    if declarations or output.code.exists():
+        with replacing(output.code) as draft:
+            draft.mkdir()
+            (draft / _DECLARATIONS).write_text(json.dumps(declarations), "utf-8")
+            for name, source in modules.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(source)
+    write_study_file(output.replay, config, _HEADING)
+
+
+def stored_study(folder: str | Path) -> Study:
+    """The study of an output folder. It needs no other file, and imports none of its functions."""
+    output = Output(Path(os.path.expanduser(folder)))
+    if not output.replay.is_file():
+        advice = "Run `ztpdist report` on its study file once, which writes one."
+        raise ValueError(
+            f"{folder} has no {output.replay.name}. {advice}"
+            if output.state.is_dir()
+            else f"{folder} is not the output folder of a study."
+        )
+    output.check_ownership([])
+    config = load_config([output.replay], {"output": str(output.folder)})
+    declarations = output.code / _DECLARATIONS
+    known = json.loads(declarations.read_bytes()) if declarations.exists() else {}
+    return Study(config, PluginLoader(config.code, known))
