@@ -82,7 +82,7 @@ def test_an_event_log_is_its_crosstab(tmp_path_factory, events):
 def test_remarks_and_lookalike_labels_get_a_note(tmp_path):
     counts = read(tmp_path, "site,a,b,remarks\nAlto,1,2,\nALTO,3,4,rain on day 2\n", "site")
     assert counts.to_numpy().tolist() == [[3, 4], [1, 2]]
-    assert "'ALTO' and 'Alto'" in counts.notes[1] and "'remarks'" in counts.notes[0]
+    assert "'Alto' and 'ALTO'" in counts.notes[1] and "'remarks'" in counts.notes[0]
 
 
 def test_codes_keep_their_leading_zeros_far_down_a_file(tmp_path):

@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python>=3.11,<3.14
+  - babel>=2.14
   - charset-normalizer>=3.3
   - cryptography>=42
   - dask-core>=2025.5

@@ -6,7 +6,7 @@ import argparse
 import io
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +43,10 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _known(args: argparse.Namespace) -> Any:
+def _known(args: argparse.Namespace, reading: Mapping[str, Any] | None) -> Any:
     from ztpdist.io.known import KnownFile
 
-    return args.known and KnownFile(args.known, _reading(args).get("date_order"))
+    return args.known and KnownFile(args.known, (reading or {}).get("date_order"))
 
 
 def _inspect(args: argparse.Namespace) -> None:
@@ -65,8 +65,8 @@ def _fit(args: argparse.Namespace) -> None:
     from ztpdist.report.verdict import judge
 
     check_folder(args.out, args.overwrite, (args.file, args.known))
-    top, reading = check_whole("--top", args.top, 1), _reading(args)
-    counts = read_counts(args.file, **reading)
+    top = check_whole("--top", args.top, 1)
+    counts = read_counts(args.file, **_reading(args))
     Grouping(counts.labels or Labels.default(counts.shape), args.totals)  # Fails before the wait.
     print(describe(counts), end="\n\n", flush=True)
     given = {
@@ -75,9 +75,9 @@ def _fit(args: argparse.Namespace) -> None:
         "time": args.time,
     }
     options = {name: value for name, value in given.items() if value is not None}
-    options |= {"seed": args.seed, "threads": args.cores, "known": _known(args)}
+    options |= {"seed": args.seed, "threads": args.cores, "known": _known(args, counts.reading)}
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
-    origin = {"source": args.file, "reading": reading, "totals": args.totals}
+    origin = {"source": args.file, "totals": args.totals}
     save_fit(result, args.out, args.overwrite, top, Path(args.file).name, **origin)
     verdict = judge(result)
     doubts = (f"Doubt: {text}" for passed, text in verdict.checks if not passed)
@@ -98,7 +98,7 @@ def _check(args: argparse.Namespace) -> None:
     modes = {"modes": result.labels.modes} if result.labels else {}
     reading = (stored(args.folder).reading or modes) | _reading(args)
     counts = read_counts(args.file, **reading)
-    checked = result.check(counts, known=_known(args))
+    checked = result.check(counts, known=_known(args, counts.reading))
     if args.out:
         write_tables(args.out, answers(checked, counts, args.totals, args.file, reading))
     sys.stdout.write(spreadsheet_text(for_people(checked.outages())))
@@ -149,7 +149,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("file", metavar="FILE")
         for name, option in OPTIONS.items():
             about = option.metadata["about"].replace("%", "%%")
-            sub.add_argument(f"--{name.replace('_', '-')}", action="append", help=about)
+            flag: dict[str, Any] = {"nargs": "?", "const": "true"} if name == "cumulative" else {}
+            sub.add_argument(f"--{name.replace('_', '-')}", action="append", help=about, **flag)
     fit.add_argument(
         "--out",
         metavar="DIR",

@@ -62,3 +62,22 @@ class Partial(NamedTuple):
 
     coords: np.ndarray
     blanks: Blanks
+
+    @classmethod
+    def of(
+        cls,
+        coords: np.ndarray,
+        cell: np.ndarray,
+        values: np.ndarray,
+        usual: np.ndarray,
+        bounds: np.ndarray,
+    ) -> Partial:
+        """From rows: each one's place in `coords`, count, usual size, and least and most."""
+        blank, size = np.isnan(values), coords.shape[1]
+        counted = np.bincount(cell, np.nan_to_num(values), size)
+        share = np.bincount(cell, blank * usual, size) / np.bincount(cell, usual, size).clip(1e-300)
+        least, most = (np.bincount(cell, np.where(blank, end, 0), size) for end in bounds)
+        at = (share > 0) & (
+            (counted > 0) | np.isfinite(most)
+        )  # Zeros beside blanks may be lost too.
+        return cls(coords[:, at], Blanks(counted[at], share[at], least[at], most[at]))

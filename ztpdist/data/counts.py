@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,8 @@ class Counts:
         rows_left_out: How many of the file's rows it could not use.
         from_events: Whether the file was a log, in which a label with no event does not appear.
         partial: What the file still says about some unknown cells.
+        reading: The options of `read_counts` that read a later file in the same way: those that
+            were given, and those that the file settled, such as the order of its dates.
     """
 
     shape: tuple[int, ...]
@@ -56,6 +58,7 @@ class Counts:
     structural: Counts | None = None
     from_events: bool = False
     partial: Partial | None = None
+    reading: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         shape, coords = check_shape(self.shape), np.asarray(self.coords)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -65,6 +66,10 @@ class Labels:
             found = known.get_indexer(pd.to_numeric(flat, errors="coerce"))
         if (found < 0).any() and (texts := pd.Index(self.text(known.to_numpy()))).is_unique:
             found = np.where(found < 0, texts.get_indexer(self.text(flat)), found)  # 7 for "7"
+        if (found < 0).any() and (
+            texts := pd.Index(map(plain, self.text(known.to_numpy())))
+        ).is_unique:
+            found = np.where(found < 0, texts.get_indexer([*map(plain, self.text(flat))]), found)
         if (found < 0).any():
             missing, example = self.text(flat[[found.argmin()]]) + self.text(known.to_numpy()[:1])
             raise ValueError(f"There is no {mode} labelled {missing}. The first is {example}.")
@@ -92,6 +97,22 @@ def as_times(values: np.ndarray) -> np.ndarray:
     except (ValueError, TypeError):
         return values
     return times.tz_localize(None).to_numpy()
+
+
+def plain(label: str) -> str:
+    """A label without what a slip in typing changes: letter case, spaces and a final stop."""
+    return "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,;")
+
+
+def calendar_parts(times: np.ndarray) -> list[np.ndarray]:
+    """What another mode or column may repeat of these dates: the year, the weekday and so on."""
+    import pandas as pd
+
+    at = pd.DatetimeIndex(times)
+    parts = [at.year, at.quarter, at.month, at.day, at.day_of_year, at.day_of_week, at.hour]
+    starts = [at.to_period(unit).start_time for unit in "YMWD"]
+    iso = at.isocalendar().to_numpy(int).T
+    return [np.asarray(part) for part in (*parts, *starts, *iso)]
 
 
 def words(given: Any) -> tuple[str, ...]:

@@ -35,7 +35,8 @@ def with_states(counts: Counts, exposure: Any, trusted: Any, structural: Any) ->
     if trusted is not None:
         cells = marked(trusted, "trusted")
         counts = counts.also_listing(cells.coords)
-        counts = counts.but(trusted=cells.locate(counts.coords) >= 0)
+        already = False if counts.trusted is None else counts.trusted
+        counts = counts.but(trusted=(cells.locate(counts.coords) >= 0) | already)
     if structural is None:
         return counts
     cells = marked(structural, "structural")
@@ -45,6 +46,8 @@ def with_states(counts: Counts, exposure: Any, trusted: Any, structural: Any) ->
             f"The cell {tuple(positive.coords[:, 0].tolist())} is marked structural, which means "
             f"impossible, but has a count of {positive.values[0]:g}."
         )
+    if counts.structural is not None:
+        cells = cell_set(counts.shape, np.hstack([cells.coords, counts.structural.coords]))
     return counts.but(structural=cells)
 
 

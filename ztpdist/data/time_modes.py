@@ -1,28 +1,30 @@
-"""Which modes are time, and in what unit."""
+"""Which modes are time, and in what unit.
+
+The labels decide. Dates, years, clock times and the names of months are time under any name. Other
+numbers are time only under the name of a unit, such as `hour`. Other words never are.
+"""
 
 from __future__ import annotations
 
 import math
 import re
+from datetime import date
 from typing import Any
 
 import numpy as np
 
+from ztpdist.data import vocabulary
 from ztpdist.data.labels import Labels, as_times
+from ztpdist.data.vocabulary import UNITS
 
-# From coarse to fine, in English, German, French, Spanish, Italian, Portuguese and Dutch.
-UNITS = {
-    "year": "year years yr jahr année annee año ano anno jaar",
-    "quarter": "quarter quartal trimestre kwartaal",
-    "month": "month months monat mois mes mese mês maand",
-    "week": "week weeks epiweek woche semaine semana settimana",
-    "date": "date dates datum fecha datetime timestamp period",
-    "day": "day days doy weekday tag jour día dia giorno dag",
-    "hour": "hour hours stunde heure hora ora uur",
-    "minute": "minute minutes minuto minuut",
-    "slot": "slot time timeslot zeit tijd",
-}
 FEWEST_STEPS = 8
+WEEK = re.compile(r"(?i)(\d{4})[- ]?W(\d\d?)")
+
+_SPELLINGS = {
+    "quarter": re.compile(r"(?i)\d{4}[- ]?Q[1-4]"),
+    "week": WEEK,
+    "slot": re.compile(r"(?i)([01]?\d|2[0-4]):[0-5]\d(:\d\d)? ?([ap]m)?( ?[-–] ?\d\d?:\d\d.*)?"),
+}
 
 
 def time_modes(labels: Labels, time: Any = None) -> tuple[int, ...]:
@@ -30,7 +32,7 @@ def time_modes(labels: Labels, time: Any = None) -> tuple[int, ...]:
     if time is False:
         return ()
     if time is None or time is True:
-        modes = _recognised(labels)
+        modes = recognised(labels)
         if math.prod(len(labels.values[mode]) for mode in modes) >= FEWEST_STEPS:
             return modes
         if time is None:
@@ -51,25 +53,60 @@ def time_modes(labels: Labels, time: Any = None) -> tuple[int, ...]:
     return modes
 
 
-def _unit(name: str) -> str | None:
-    """Also in `sample_date` and `hour of day`, but not in `birth year` or `day_type`."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-    if not words or {"birth", "age", "travel", "lag", "model"} & set(words):
+def named_unit(name: str) -> str | None:
+    """Also in `sample_date` and `hour of day`, but not in `birth year`, `ear_tag` or `day_type`."""
+    words = _words(name)
+    if len(words) == 1:
+        return next((unit for unit, names in UNITS.items() if words[0] in names.split()), None)
+    if not words or vocabulary.NOT_WHEN & set(words):
         return None
     word = words[0] if "of" in words else words[-1]
-    return next((unit for unit, names in UNITS.items() if word in names.split()), None)
+    return word if word in UNITS else "date" if word in ("datetime", "timestamp") else None
 
 
 def unit_of(labels: Labels, mode: int) -> str | None:
-    return "date" if as_times(labels.values[mode]).dtype.kind == "M" else _unit(labels.modes[mode])
+    """The unit of time that a mode's labels are in, if any."""
+    name, values = labels.modes[mode], as_times(labels.values[mode])
+    if values.dtype.kind == "M":
+        return "date"
+    named, not_when = named_unit(name), bool(vocabulary.NOT_WHEN & set(_words(name)))
+    if values.dtype.kind in "iufm":
+        return named or ("year" if _are_years(values) and not not_when else None)
+    texts = [str(value) for value in values[:1000]]
+    if named and all(re.search(r"\d", text) for text in texts):  # Such as `week 3` or `2010-11`.
+        return named
+    if not_when and not named:
+        return None
+    for unit, spelling in _SPELLINGS.items():
+        if all(map(spelling.fullmatch, texts)):
+            return unit
+    for unit, kind in (("month", vocabulary.MONTHS), ("day", vocabulary.WEEKDAYS)):
+        # Jan and May could be people.
+        if (1 if named else 5) <= len(texts) <= 12 and vocabulary.places(texts, kind):
+            return unit
+    return None
 
 
-def _recognised(labels: Labels) -> tuple[int, ...]:
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _are_years(values: np.ndarray) -> bool:
+    """Whole numbers of the recent past, with few left out."""
+    if values.dtype.kind == "m" or len(values) < 2 or (values % 1 != 0).any():
+        return False
+    recent = values.min() >= 1800 and values.max() <= date.today().year + 1
+    return bool(recent and np.ptp(values) < 2 * len(values))
+
+
+def recognised(labels: Labels) -> tuple[int, ...]:
     """One mode for each unit. Dates settle the coarser ones, and weekdays need their weeks."""
     found: dict[str, int] = {}
     for mode in sorted(range(len(labels.modes)), key=lambda mode: len(labels.values[mode])):
         if unit := unit_of(labels, mode):
             found[unit] = mode
+    if list(found) == ["day"] and labels.modes[found["day"]].casefold() in vocabulary.ALSO_ENGLISH:
+        return ()
     unwanted = {"year", "quarter", "month", "week", "day"} if "date" in found else set()
     if "month" in found:
         unwanted |= {"quarter", "week"}

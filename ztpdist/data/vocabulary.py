@@ -1,28 +1,72 @@
-"""The words that ztpdist recognises in users' files."""
+"""The words of the calendar. Months and weekdays are Unicode's (CLDR), through Babel."""
 
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch.
-MONTHS = (
-    "january januar jänner janvier enero gennaio janeiro januari",
-    "february februar février fevrier febrero febbraio fevereiro februari",
-    "march märz maerz mrz mars marzo março maart mrt",
-    "april avril abril aprile",
-    "may mai mayo maggio maio mei",
-    "june juni juin junio giugno junho",
-    "july juli juillet julio luglio julho",
-    "august août aout agosto augustus",
-    "september septembre septiembre settembre setembro",
-    "october oktober octobre octubre ottobre outubro",
-    "november novembre noviembre novembro",
-    "december dezember décembre decembre diciembre dicembre dezembro",
+MONTHS, WEEKDAYS = "months", "days"
+
+# From coarse to fine: the English names, and then German, French, Spanish, Italian, Portuguese and
+# Dutch ones. Only the first may end a longer name, as in `sample_date`.
+UNITS = {
+    "year": "year years yr jahr année annee año ano anno jaar",
+    "quarter": "quarter quartal trimestre kwartaal",
+    "month": "month months monat mois mes mese mês maand",
+    "week": "week weeks epiweek woche semaine semana settimana",
+    "date": "date dates datum fecha datetime timestamp period",
+    "day": "day days doy weekday tag jour día dia giorno dag",
+    "hour": "hour hours stunde heure hora ora uur",
+    "minute": "minute minutes minuto minuut",
+    "slot": "slot time timeslot zeit tijd",
+}
+ALSO_ENGLISH = {"tag"}
+"""Names of a unit that mean something else in English."""
+NOT_WHEN = {"birth", "born", "age", "cohort", "travel", "lag", "model", "id", "code", "tag", "room"}
+"""Words in the name of a mode that does not say when something was counted."""
+
+_LANGUAGES = (
+    "en de de_AT fr es it pt nl fi sv da nb is et lv lt pl cs sk sl hr hu ro bg ru uk el tr ca id"
 )
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
-@lru_cache(1024)
-def place(word: str, names: tuple[str, ...]) -> int:
-    """Which month or weekday a name or its abbreviation is, from 1. It is 0 for any other word."""
-    start = f" {word.casefold().rstrip('.')}"
-    places = [n for n, spellings in enumerate(names, 1) if start in f" {spellings}"]
-    return places[0] if len(places) == 1 and len(start) > 3 else 0
+def places(words: Iterable[str], kind: str) -> list[int] | None:
+    """Which month or weekday each word is, from 1, if one language has them all.
+
+    Where languages disagree, as Polish and Croatian do on `listopad`, only English decides.
+    """
+    plain = [word.casefold().rstrip(".") for word in words]
+    if not all(word.replace("-", "").isalpha() for word in plain):
+        return None
+    readings = set()
+    for language in _LANGUAGES.split():
+        names = _names(language, kind)
+        if all(word in names for word in plain):
+            readings.add(tuple(names[word] for word in plain))
+            if language == "en":
+                break
+    return list(readings.pop()) if len(readings) == 1 else None
+
+
+def place(word: str, kind: str) -> int:
+    """`places` for one word. It is 0 for any other word."""
+    return (places([word], kind) or [0])[0]
+
+
+@cache
+def _names(language: str, kind: str) -> dict[str, int]:
+    """Each name, with and without accents, and each start of three letters that only it has."""
+    from unicodedata import normalize
+
+    from babel import Locale
+
+    forms, found = getattr(Locale.parse(language), kind), dict[str, set[int]]()
+    for context in ("format", "stand-alone"):
+        for width in ("wide", "abbreviated"):
+            for number, name in forms[context][width].items():
+                name = name.casefold().rstrip(".")
+                bare = "".join(normalize("NFD", letter)[0] for letter in name)
+                for end in range(min(3, len(name)), len(name) + 1):
+                    for start in (name[:end], bare[:end]):
+                        found.setdefault(start, set()).add(number + (kind == WEEKDAYS))
+    if language == "de" and kind == MONTHS:  # As Windows and old keyboards write March.
+        found |= {"mrz": {3}, "maerz": {3}}
+    return {start: min(numbers) for start, numbers in found.items() if len(numbers) == 1}

@@ -17,7 +17,8 @@ from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions, fold
 from ztpdist.io.reading import opened
 from ztpdist.io.tables import columns, zeros
-from ztpdist.io.tables.table import Table, read_table
+from ztpdist.io.tables.entries import Table
+from ztpdist.io.tables.table import read_table
 
 MAX_CELLS = 2**30
 _BLOCK = 2**20
@@ -39,11 +40,13 @@ def completed_table(
             f"A completed table looks at every cell, and {counts.size:,} are over {MAX_CELLS:,}."
         )
     if source is None:
-        return _long(counts, *_fills(counts, filled, flags, []))
+        return _long(counts, *_fills(counts, filled, flags))
     given = ReadOptions.of(**options)
     with opened(source, given) as sheet:
-        if isinstance(sheet, Sheet) and (given.count or given.is_wide):
+        table = None  # A filled count has no place among running totals.
+        if isinstance(sheet, Sheet) and (given.count or given.is_wide) and not given.cumulative:
             table = read_table(sheet, given)
+        if isinstance(sheet, Sheet) and table is not None and table.at_counts:
             own = zeros.listed(table)
             if own.shape != counts.shape or not np.array_equal(
                 *np.where(np.isnan(read := counts.at(own.coords).values), 0, [own.values, read])
@@ -53,10 +56,8 @@ def completed_table(
         else:
             table = None
     if table is None or not isinstance(sheet, Sheet):
-        own = counts.take(counts.values > 0)
-        tied = zeros.ties(own) if isinstance(sheet, Sheet) and given.absent is None else []
-        return _long(counts, *_fills(counts, filled, flags, tied))
-    cells, amounts = _fills(counts, filled, flags, zeros.ties(own) if given.absent is None else [])
+        return _long(counts, *_fills(counts, filled, flags))
+    cells, amounts = _fills(counts, filled, flags)
     for at in table.at_counts:  # Or 1.544 would stand beside a filled 1506.
         frame[at] = columns.without_marks(frame[at], given, sheet.usual_decimal)
     result = _written(frame, sheet.header, table, cells, amounts, given)
@@ -67,15 +68,15 @@ def completed_table(
     return result
 
 
-def _fills(
-    counts: Counts, filled: AtCells, flags: AtCells, tied: list[zeros.Tie]
-) -> tuple[np.ndarray, np.ndarray]:
+def _fills(counts: Counts, filled: AtCells, flags: AtCells) -> tuple[np.ndarray, np.ndarray]:
     """The filled cells in C order, and their whole counts."""
 
     def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for start in range(0, counts.size, _BLOCK):
             cells = unravel(np.arange(start, min(start + _BLOCK, counts.size)), counts.shape)
-            cells = cells[:, np.asarray(flags(cells), bool) & zeros.possible(cells, tied)]
+            cells = cells[:, np.asarray(flags(cells), bool)]
+            if counts.structural is not None:
+                cells = cells[:, counts.structural.locate(cells) < 0]
             amounts = np.rint(filled(cells)) if cells.size else np.zeros(0)
             yield cells[:, np.isfinite(amounts)], amounts[np.isfinite(amounts)]
 

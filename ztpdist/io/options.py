@@ -43,12 +43,23 @@ def _one_of(name: str, *choices: Any) -> Callable[[Any], Any]:
     return lambda given: named[check_choice(name, str(given).strip().lower(), named)]
 
 
+def _yes_or_no(given: object) -> bool:
+    return _one_of("cumulative", "true", "false", "yes", "no")(given) in ("true", "yes")
+
+
 def _option(about: str, convert: Callable[[Any], Any] = str, default: Any = None) -> Any:
     return field(default=default, metadata={"about": about, "convert": convert})
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The options, and two things that are learnt in reading.
+
+    Attributes:
+        is_log: Whether a table with one mode turned out to have no column of counts.
+        settled: The options that the file itself has shown, such as the order of its dates.
+    """
+
     modes: tuple[str, ...] = _option(
         "the columns that label a cell, such as plot,species,date:month", words, ()
     )
@@ -67,10 +78,20 @@ class ReadOptions:
         "what a cell with no row is: zero or unknown (default: unknown if the table lists zeros)",
         _one_of("absent", "zero", "unknown"),
     )
+    cumulative: bool | None = _option(
+        "true if the values are running totals, false if they only look so", _yes_or_no
+    )
+    repeats: str | None = _option(
+        "once or sum: how to count rows that repeat a cell and its count exactly",
+        _one_of("repeats", "once", "sum"),
+    )
     date_format: str | None = _option("how the dates are written, such as %y/%m/%d")
     date_order: str | None = _option(
         "dmy, mdy or ymd, where the dates do not show it",
         _one_of("date order", "dmy", "mdy", "ymd"),
+    )
+    weeks: str | None = _option(
+        "iso or cdc: the calendar of weeks such as 2015-W01", _one_of("weeks", "iso", "cdc")
     )
     decimal: str | None = _option(
         "the decimal mark, where the numbers do not show it", _one_of("decimal", ".", ",")
@@ -84,6 +105,8 @@ class ReadOptions:
         _one_of("matrix order", "rows", "columns"),
     )
     name: str | None = _option("the sheet, variable, layer or archived file, if there are several")
+    is_log: bool = False
+    settled: dict[str, object] = field(default_factory=dict, compare=False)
 
     @property
     def row_modes(self) -> list[str]:
@@ -91,7 +114,9 @@ class ReadOptions:
 
     @property
     def is_wide(self) -> bool:
-        return self.wide is not None or (len(self.modes) <= 1 and self.count is None)
+        return self.wide is not None or (
+            len(self.modes) <= 1 and self.count is None and not self.is_log
+        )
 
     @property
     def columns(self) -> list[str]:
@@ -104,6 +129,11 @@ class ReadOptions:
         named = chain(self.keep, *(self.where or {}).values())
         return fold(text) in map(fold, named)
 
+    def resolved(self) -> dict[str, object]:
+        """The options that read a later file in the same way."""
+        given = {name: getattr(self, name) for name in OPTIONS}
+        return self.settled | {name: v for name, v in given.items() if v not in (None, ())}
+
     @classmethod
     def of(cls, **given: Any) -> ReadOptions:
         """From values as users write them. None means the default."""
@@ -115,4 +145,4 @@ class ReadOptions:
         return cls(**converted)
 
 
-OPTIONS = {option.name: option for option in fields(ReadOptions)}
+OPTIONS = {option.name: option for option in fields(ReadOptions) if option.metadata}

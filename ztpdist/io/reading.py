@@ -36,12 +36,14 @@ def read_counts(
     options = ReadOptions.of(modes=modes, count=count, **more)
     with opened(source, options) as found:
         if isinstance(found, sheets.Sheet):
-            return zeros.counts_of(read_table(found, options), found, options)
-        for name in ("exposure", "wide", "ignore", "where"):
-            if getattr(options, name):
-                raise ValueError(f"--{name} names a table's columns, and this is an array.")
-        counts = _with_modes(found, list(options.modes))
-        return counts.but(rest_is_zero=False) if options.absent == "unknown" else counts
+            counts = zeros.counts_of(read_table(found, options), found, options)
+        else:
+            for name in ("exposure", "wide", "ignore", "where", "cumulative", "repeats"):
+                if getattr(options, name):
+                    raise ValueError(f"--{name} is for tables, and this is an array.")
+            counts = _with_modes(found, list(options.modes))
+            counts = counts.but(rest_is_zero=False) if options.absent == "unknown" else counts
+    return counts.but(reading=options.resolved())
 
 
 @contextmanager

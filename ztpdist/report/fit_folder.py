@@ -63,7 +63,7 @@ def save_fit(
         top: How many suspect zeros to list.
         totals: What `totals.csv` is by. By default the modes that are not time, or the first.
         source: What the counts were read from, so that `completed.csv` can have its layout.
-        reading: The options that `read_counts` was given.
+        reading: The options of `read_counts`. By default, those that the counts were read with.
     """
     from ztpdist.report.fit_page import write_report
 
@@ -72,6 +72,7 @@ def save_fit(
     folder = Path(folder).expanduser()
     check_folder(folder, overwrite, [source] if isinstance(source, str | Path) else [])
 
+    reading = reading or (fit.counts.reading if fit.counts else None)
     components = np.arange(1, fit.rank + 1)
     tables = {"weights": pd.DataFrame({"component": components, "weight": fit.weights})}
     labels = fit.labels or Labels.default(fit.shape)

@@ -22,6 +22,7 @@ from ztpdist.io.options import ReadOptions, fold, split_unit
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 ROW_NAMES = "row"  # What a first column with no header goes by.
+ROWS_A_FILE = 10**12  # Among several files, each one's rows are numbered from a multiple of this.
 
 _SEPARATORS = ",;\t|"
 

@@ -70,7 +70,12 @@ def candidates(
 def twins(grid: np.ndarray) -> np.ndarray:
     """For each row but the last, the surprise that the next one equals it."""
     rows = np.nan_to_num(grid)
-    return (rows[:-1] == rows[1:]).all(axis=1) * np.log1p(4 * np.pi * rows[1:]).sum(axis=1) / 2
+    varies = np.ptp(rows[1:], axis=1) > 0
+    return (
+        (varies & (rows[:-1] == rows[1:]).all(axis=1))
+        * np.log1p(4 * np.pi * rows[1:]).sum(axis=1)
+        / 2
+    )
 
 
 def _surprise(total: np.ndarray, parts: np.ndarray, rounding: int, bound: float) -> np.ndarray:

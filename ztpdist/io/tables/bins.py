@@ -1,11 +1,16 @@
-"""A mode of dates as bins, without those that only a stray date or a change of clock would make."""
+"""A column as a mode: its labels, or bins of its dates, without those that a slip would make."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ztpdist.data.cells import looked_up
+from ztpdist.data.labels import plain
+from ztpdist.data.time_modes import WEEK
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import columns, dates
 
@@ -14,19 +19,32 @@ MAX_BINS = 10**6
 _UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
 _MONDAY = np.timedelta64(3, "D")  # NumPy's weeks start on Thursdays.
 _APART, _PLACEHOLDER = 180, 3650  # Days from the other dates.
+_SIDE_BY_SIDE = 0.25  # Two spellings are two labels if this share of one's rows meet the other's.
+
+
+class Mode(NamedTuple):
+    """Each row's index, or -1 if its date is a placeholder. Bins keep each row's own time."""
+
+    index: np.ndarray  # type: ignore[assignment]
+    labels: np.ndarray
+    times: np.ndarray | None = None
+
+    def spread(self, change: Callable[[np.ndarray], np.ndarray]) -> Mode:
+        times = None if self.times is None else change(self.times)
+        return Mode(change(self.index), self.labels, times)
 
 
 def labels(
     column: pd.Series, name: str, unit: str | None, options: ReadOptions, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's index in a mode, or -1 if its date is a placeholder, and the mode's labels."""
+) -> Mode:
     if unit is None:
-        codes, times = columns.labels(column, name, options)
+        own, (codes, times) = None, columns.labels(column, name, options)
         if times.dtype.kind != "M":
-            return codes, times
+            return Mode(codes, times)
     else:
         _check_precision(column, name, unit)
-        codes, times = _ticks(dates.parse(column, name, options).to_numpy(), unit)
+        own = dates.parse(column, name, options, binned=True).to_numpy()
+        codes, times = _ticks(own, unit)
     days = times.astype("datetime64[D]")
     first, last = _bulk(np.unique(days))
     apart = np.maximum(first - days, days - last).astype(int)
@@ -58,8 +76,41 @@ def labels(
                 f"Empty hours where the clocks went forward, from {skipped[0]}, were left out."
             )
         starts = every.astype("datetime64[s]") - shift
+        if unit == "week" and WEEK.fullmatch(str(column.iloc[0]).strip()):
+            # Some calendars never have a week 53.
+            last_weeks = pd.DatetimeIndex(starts).isocalendar().week.to_numpy(int) == 53
+            starts = starts[~last_weeks | np.isin(starts, times)]
     index = np.where(stray, -1, np.searchsorted(starts, times, "right") - 1)
-    return looked_up(index.astype(np.int32), codes), starts
+    return Mode(looked_up(index.astype(np.int32), codes), starts, own)
+
+
+def without_slips(
+    mode: Mode, name: str, others: list[Mode], options: ReadOptions, notes: list[str]
+) -> Mode:
+    """`FLU` joins `flu`, the commoner spelling. But `AA` and `Aa`, which have rows side by side,
+    stay apart."""
+    if mode.labels.dtype != object or options.keeps(name):
+        return mode
+    kinds, distinct = pd.factorize(np.array([*map(plain, mode.labels)], object))
+    if len(distinct) == len(kinds):
+        return mode
+    sizes = pd.Series(np.bincount(mode.index, minlength=len(kinds)))
+    commonest = sizes.groupby(kinds).transform("idxmax").to_numpy()
+    rows = np.flatnonzero((np.bincount(kinds) > 1)[kinds][mode.index])
+    keys = [mode.index[rows], kinds[mode.index[rows]], *(other.index[rows] for other in others)]
+    cells = pd.Series(rows).groupby(keys).size()
+    together = cells.groupby(level=list(range(1, len(keys)))).transform("sum")
+    met = np.minimum(cells, together - cells).groupby(level=0).sum().reindex(sizes.index)
+    joins = (met < _SIDE_BY_SIDE * sizes[commonest].to_numpy()).to_numpy()
+    joins = joins & ~np.array([*map(options.keeps, mode.labels)])
+    for which, outcome in ((joins, f"joined. --keep {name} parts them"), (~joins, "kept apart")):
+        for at in np.flatnonzero(which & (commonest != sizes.index))[:1]:
+            notes.append(
+                f"The {name} labels {mode.labels[at]!r} and {mode.labels[commonest[at]]!r} differ "
+                f"only in letter case, spacing or punctuation. Such labels were {outcome}."
+            )
+    kept, index = np.unique(np.where(joins, commonest, sizes.index), return_inverse=True)
+    return Mode(looked_up(index.astype(np.int32), mode.index), mode.labels[kept])
 
 
 def _ticks(times: np.ndarray, unit: str) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +159,7 @@ def _check_precision(column: pd.Series, name: str, unit: str) -> None:
         if (
             (unit != "year" and len(text) == 4 and text.isdigit())
             or (unit not in ("year", "month") and dates.is_month(text))
-            or (unit in ("day", "hour") and dates.WEEK.fullmatch(text))
+            or (unit in ("day", "hour") and WEEK.fullmatch(text))
         ):
             raise ValueError(
                 f"row {row:,}, column {name!r}: {text!r} does not say which {unit}. "

@@ -13,10 +13,10 @@ import pandas as pd
 
 from ztpdist.data import vocabulary
 from ztpdist.data.cells import looked_up
+from ztpdist.io import words
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import dates
 
-_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "?"}
 _BOUND = re.compile(r"(<|<=|≤|(\d{1,9}) ?(?:-|–|to)) ?(\d{1,9})")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?")  # 250.10 is a code, and stays text.
@@ -36,6 +36,13 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     else:
         codes, values = pd.factorize(column)
     return codes, [*map(_text, values.tolist()), ""]  # A missing value's code is -1.
+
+
+def codes(column: pd.Series) -> np.ndarray:
+    """A number for each row, which is the same where the values are."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy()
+    return pd.factorize(column)[0]
 
 
 def texts(column: pd.Series) -> np.ndarray:
@@ -74,7 +81,7 @@ def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarr
             f"row {row:,}, column {name!r}: a quote runs over several rows. "
             "Put a label that holds a quote in quotes, and double the one inside."
         )
-    if dates.look_like_dates(found, options.date_format):
+    if dates.look_like_dates(found, name, options):
         rows = np.empty(len(texts), np.int64)
         rows[codes[::-1]] = column.index[::-1]  # The first with each text, for messages.
         values = dates.parse(pd.Series(found, rows[named]), name, options).to_numpy()
@@ -97,29 +104,19 @@ def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarr
 
 def _natural_order(texts: list[str]) -> np.ndarray:
     """Plot 2 comes before plot 10, and January before April."""
-    for names in (vocabulary.MONTHS, vocabulary.WEEKDAYS):
-        if len(texts) <= len(names) and all(places := [vocabulary.place(t, names) for t in texts]):
+    for kind in (vocabulary.MONTHS, vocabulary.WEEKDAYS):
+        if 1 < len(texts) <= 12 and (places := vocabulary.places(texts, kind)):
             return np.argsort(places, kind="stable")
     keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text) for text in texts]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
 
 
-def lookalikes(labels: np.ndarray) -> tuple[str, str] | None:
-    """Two labels that may be one, typed twice. They may as well be two genes, or two words."""
-    seen: dict[str, str] = {}
-    for label in labels if labels.dtype == object else ():
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,;")
-        if seen.setdefault(plain, label) != label:
-            return seen[plain], label
-    return None
-
-
 def holds_only_words(column: pd.Series, options: ReadOptions) -> bool:
-    unknown = _UNKNOWN | set(map(_plain, options.missing))
+    unknown = {*words.UNKNOWN, *map(_plain, options.missing)}
     if re.match(r"\d", _text(column.iloc[0])):
         return False
     texts = [text for text in distinct(column)[1] if _plain(text) not in unknown]
-    return bool(texts) and not any(re.match(r"[-−+.,<>≤≥]? ?\d", text) for text in texts)
+    return bool(texts) and not any(re.match(r"[-−+.,<>≤≥]? ?\d|=", text) for text in texts)
 
 
 def numbers(
@@ -144,6 +141,11 @@ def numbers(
         return f"row {column.index[row]:,}, column {name!r}: {_text(column.iloc[row])!r}"
 
     if not valid:
+        if (formulas := np.array([text == words.FORMULA for text in texts])[codes]).any():
+            raise ValueError(
+                f"{at_first(formulas)} was never calculated. Open the workbook in a spreadsheet "
+                "program and save it, or leave the column out with --ignore."
+            )
         raise ValueError(
             f"{at_first(min(unreadable.values(), key=np.sum))} is not a number. "
             "If it stands for 'not known', give it to --missing."
@@ -155,6 +157,8 @@ def numbers(
                 f"{at_first(differ)} could have a decimal mark or a "
                 "thousands mark. Give --decimal . or --decimal ,"
             )
+    if len(valid) == 1 and usual is None:
+        options.settled["decimal"] = valid[0]
     return looked_up(readings[usual if usual in valid else valid[0]], codes)
 
 
@@ -201,7 +205,7 @@ def _number(text: str, mark: str) -> float:
     """-inf stands for text that is no number."""
     if text.isascii() and text.isdigit():
         return float(text)
-    if text in _UNKNOWN:
+    if text in words.UNKNOWN:
         return np.nan
     if not _NUMBERS[mark].fullmatch(text):
         return -np.inf

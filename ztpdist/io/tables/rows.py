@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 
@@ -9,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ztpdist.checks import suggest
-from ztpdist.io.tables import columns
+from ztpdist.data.time_modes import named_unit
+from ztpdist.io.formats.sheets import ROWS_A_FILE
+from ztpdist.io.tables import columns, dates
+from ztpdist.io.words import FOOTNOTE, UNKNOWN
 
-_REMARK = re.compile(r"(?i)(source|note|generated|exported)s?\b|[#*©†`]|[^\d:]{2,30}(: |\uff1a)")
 _FOOTER_WITHIN = 30
 
 
@@ -42,11 +45,14 @@ def data_rows(
     header: list[str],
     at_modes: list[int],
     at_counts: list[int],
+    binned: set[int],
     notes: list[str],
 ) -> tuple[pd.DataFrame, int]:
     """Without empty rows, repeats of the header, footnotes, and rows that lack a label."""
     says = {at: _matcher(frame[at]) for at in at_modes}
-    blanks = [says[at]("") for at in at_modes]
+    timed = binned | {at for at in at_modes if _is_time(frame[at], header[at])}
+    # NA may be Namibia, but it is no hour.
+    blanks = [says[at](*UNKNOWN) if at in timed else says[at]("") for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)
     suspects = frame[unlabelled]
     empty = np.logical_and.reduce([_matcher(suspects[at])("") for at in frame.columns])
@@ -73,9 +79,24 @@ def data_rows(
             raise ValueError(f"the column {blank[0]!r} is empty.")
         raise ValueError("no row below the header has a label for every mode.")
     frame = frame if keep.all() else frame[keep]
-    if footer := _footer(frame, min(at_modes), at_counts):
-        notes.append(f"The rows from {frame.index[-footer]:,} on were left out as footnotes.")
-    return frame.iloc[: len(frame) - footer], left_out + footer
+    files = np.arange(frame.index[0] // ROWS_A_FILE, frame.index[-1] // ROWS_A_FILE + 2)
+    edges, keep = (
+        np.unique(frame.index.searchsorted(files * ROWS_A_FILE)),
+        np.ones(len(frame), bool),
+    )
+    for start, stop in itertools.pairwise(edges):
+        if footer := _footer(frame.iloc[start:stop], min(at_modes), at_counts):
+            keep[stop - footer : stop] = False
+    if keep.all():
+        return frame, left_out
+    notes.append(f"Footnotes were left out, from row {frame.index[keep.argmin()]:,}.")
+    return frame[keep], left_out + int((~keep).sum())
+
+
+def _is_time(column: pd.Series, name: str) -> bool:
+    some = columns.texts(column.head(5).astype(object))
+    numbered = any(re.search(r"\d", text) for text in some)
+    return bool(named_unit(name) and numbered) or any(map(dates.is_date, some))
 
 
 def _matcher(column: pd.Series) -> Callable[..., np.ndarray]:
@@ -105,7 +126,7 @@ def _footer(frame: pd.DataFrame, at_label: int, at_counts: list[int]) -> int:
     numbers = np.array(digits, bool).reshape(-1, len(tail)).sum(axis=0)
     after_gap = np.r_[False, False, np.diff(tail.index[1:]) > 1][: len(tail)]
     for row in range(1, len(tail)):
-        remark = bool(_REMARK.match(labels[row])) and not any(map(_REMARK.match, labels[:row]))
+        remark = bool(FOOTNOTE.match(labels[row])) and not any(map(FOOTNOTE.match, labels[:row]))
         apart = after_gap[row] and not after_gap[:row].any()
         if not counts:
             found = remark and apart

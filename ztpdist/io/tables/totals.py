@@ -5,7 +5,6 @@ A sum is believed if chance would seldom give it, or if its name says so too.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,15 +14,8 @@ import pandas as pd
 
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import arithmetic, columns, dates
+from ztpdist.io.words import LIKE_A_TOTAL, MEAN, TOTAL
 
-TOTAL = re.compile(
-    r"(?i)(grand |sub-?)?(total[set]?|totaal|totaux|sum)|(ins)?gesamt|summe|razem|ogółem|celkem"
-    r"|yhteensä|összesen|toplam|итого|всего|[合总總小][計计]"
-)
-_HINT = re.compile(rf"(?i){TOTAL.pattern}(?!\w)|\b(all|alle|both|tous|todos|ensemble|suma|world)\b")
-_MEAN = re.compile(
-    r"(?i)\b(mean|average|avg|mittel|durchschnitt|moyenne|m[eé]dia\b|promedio|gemiddeld)"
-)
 # How surprising a sum must be, as the log of the odds against chance.
 _SURE, _DOUBTFUL = np.log(1000), np.log(100)
 _GRID = 500_000
@@ -35,10 +27,11 @@ def total_rows(
     at_modes: list[int],
     at_others: list[int],
     values: np.ndarray,
+    gone: np.ndarray,
     options: ReadOptions,
     notes: list[str],
 ) -> np.ndarray:
-    """True for the rows that sum others, along a mode or along a column that is summed over."""
+    """`gone`, and the rows that sum others along a mode or a column that is summed over."""
     coded = {at: columns.distinct(frame[at]) for at in at_modes if frame[at].dtype.kind != "M"}
     draws = {}  # A random number for each label. Their sum names a cell, and without one a fibre.
     for at in set(at_modes):
@@ -60,7 +53,7 @@ def total_rows(
             and frame[at].iloc[:: len(frame) // 5000 + 1].nunique() < 1000
         ):
             coded[at] = columns.distinct(frame[at])
-    out = np.zeros(len(frame), bool)
+    out = gone.copy()
     for at, (codes, texts) in coded.items():
         if options.keeps(header[at]):
             continue
@@ -100,10 +93,10 @@ def sums(
     suppressed = bool(_bound(options))
     rows = np.flatnonzero(~np.isnan(grid).all(axis=1) | suppressed).tolist()
     grid = grid[:, :: grid.size // _GRID + 1] if listed is None and grid.shape[1] > 500 else grid
-    means = [at for at in rows if _MEAN.search(names[at]) and _may_go(names[at], options)]
+    means = [at for at in rows if MEAN.search(names[at]) and _may_go(names[at], options)]
     while True:  # Again with those that are only named like a mean, as they are parts.
         left = [at for at in rows if at not in means]
-        found, doubtful = _sums_among(left, grid, names, options, listed)
+        found, doubtful = _sums_among(left, grid, names, options, listed, len(rows) < len(grid))
         parts = grid[[at for at in left if at not in found]]
         true = [at for at in means if _is_mean(grid[at], parts)]
         if true == means:
@@ -138,6 +131,7 @@ def _sums_among(
     names: Sequence[str],
     options: ReadOptions,
     listed: np.ndarray | None,
+    has_blanks: bool,
 ) -> tuple[list[int], set[str]]:
     """The rows that are sums, and the names of those that may be."""
 
@@ -145,24 +139,28 @@ def _sums_among(
         return _may_go(names[at], options)
 
     bound, found = _bound(options), list[int]()
-    while len(left) > 2:  # A grand total shows once the subtotals are gone.
+    while len(left) + has_blanks > 2:  # A grand total shows once the subtotals are gone.
         sure, doubtful = set(), set()
         own = None if listed is None else listed[left]
         for place, surprise, rivals in arithmetic.candidates(grid[left], own, bound):
             if not may_go(at := left[place]):
                 continue
-            if surprise - rivals > _SURE or _HINT.search(names[at]):
+            if surprise - rivals > _SURE or LIKE_A_TOTAL.search(names[at]):
                 sure.add(at)
             elif surprise - max(rivals, 0) > _DOUBTFUL:
                 doubtful.add(names[at])
         whole = np.nansum(grid[left])
-        if not sure and found and not np.isclose(np.nansum(grid[found], axis=1), whole).any():
-            # Among subtotals, one may have a single part. A grand total would vouch for both.
+        if (
+            not sure
+            and (found or has_blanks)
+            and not np.isclose(np.nansum(grid[found], axis=1), whole).any()
+        ):
+            # A subtotal may have one part, besides blank ones. A grand total would vouch for both.
             equal = np.flatnonzero(arithmetic.twins(grid[left]) > _SURE + np.log(len(left)))
             sure = {
                 left[place] for place in equal if place - 1 not in equal and may_go(left[place])
             }
-            sure = sure if len(sure) <= len(found) else set()
+            sure = sure if len(sure) <= len(grid) - len(left) else set()
         if not sure:
             return found, doubtful | {names[at] for at in _margins(grid, left) if may_go(at)}
         found += sorted(sure)
@@ -196,7 +194,7 @@ def _grid(
     label, order = pd.factorize(codes[rows])
     grid = np.zeros((len(order), len(picked), values.shape[1]))
     listed = np.zeros(grid.shape, bool)
-    np.add.at(grid, (label, place), values[rows])
+    np.add.at(grid, (label, place), values[rows].clip(0, 2**53))
     listed[label, place] = True
     shape = len(order), len(picked) * values.shape[1]
     return grid.reshape(shape), listed.reshape(shape), order

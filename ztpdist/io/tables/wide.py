@@ -8,20 +8,19 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from ztpdist.data.labels import calendar_parts
+from ztpdist.data.time_modes import WEEK
+from ztpdist.io import words
 from ztpdist.io.options import ReadOptions, split_unit
 from ztpdist.io.tables import bins, columns, dates, totals
-
-NOT_COUNTS = re.compile(
-    r"(?i)(.*[ _.])?(year|month|week|day|date|hour|id|index|code|fips|zip|population|lat|lon)"
-    r"|latitude|longitude"
-)
+from ztpdist.io.tables.bins import Mode
 
 
 def by_header(
     frame: pd.DataFrame,
     header: list[str],
     at_counts: list[int],
-    words: list[int],
+    worded: list[int],
     options: ReadOptions,
     notes: list[str],
 ) -> list[int]:
@@ -34,15 +33,17 @@ def by_header(
         name = header[at]
         if options.keeps(name) and name:
             kept.append(at)
-        elif re.fullmatch(r"(Unnamed: \d+)?", name):
+        elif words.NO_HEADER.fullmatch(name):
             if any(columns.distinct(frame[at])[1]):
                 notes.append(f"Column {at + 1} has no header, and was left out.")
-        elif at in words and at not in dated:
+        elif at in worded and at not in dated:
             notes.append(
                 f"The column {name!r} holds no number, and was left out. "
                 "If it labels the cells, add it to --modes, with --wide."
             )
-        elif totals.TOTAL.fullmatch(name):
+        elif words.ANNOTATION.fullmatch(name):
+            notes.append(_left_out(name, "is named like a remark on the counts"))
+        elif words.TOTAL.fullmatch(name):
             notes.append(_left_out(name, "is a total"))
         elif dated and at not in dated:
             if re.search(r"\d", name) or min(dated) < at < max(dated):
@@ -52,10 +53,7 @@ def by_header(
             kept.append(at)
     names = pd.Index([header[at] for at in kept])
     if not len(names):
-        raise ValueError(
-            "a single mode means a wide table, but no other column holds numbers. "
-            "A log needs a second mode, such as the place."
-        )
+        raise ValueError("it was read as a wide table, but no other column holds numbers.")
     if not names.is_unique:
         raise ValueError(f"two columns are named {names[names.duplicated()][0]!r}. Rename one.")
     return kept
@@ -65,18 +63,18 @@ def by_values(
     values: np.ndarray,
     names: list[str],
     leading: np.ndarray,
-    modes: list[tuple[np.ndarray, np.ndarray]],
+    modes: list[Mode],
     options: ReadOptions,
     notes: list[str],
 ) -> np.ndarray:
     """False for parts of the date and for totals. Other columns unlike the rest are refused.
 
-    `leading` marks those left of a column of labels. `modes` has the rows' indices and labels.
+    `leading` marks those left of a column of labels.
     """
     free = np.array([not options.keeps(name) for name in names])
     keep = np.ones(len(names), bool)
-    for index, labels in (mode for mode in modes if mode[1].dtype.kind == "M"):
-        for part in (p for p in dates.calendar(labels) if p.dtype.kind != "M"):
+    for index, labels, _ in (mode for mode in modes if mode.labels.dtype.kind == "M"):
+        for part in (p for p in calendar_parts(labels) if p.dtype.kind != "M"):
             if part.min() > 1000 or (
                 np.ptp(part) and (len(index) > 7 or not keep.all())
             ):  # Or it may be chance.
@@ -85,21 +83,31 @@ def by_values(
                         keep[at] = False
                         notes.append(_left_out(names[at], "repeats part of the date"))
     for at in np.flatnonzero(keep)[
-        totals.sums(values.T[keep], np.array(names, object)[keep].tolist(), options, notes)
+        totals.sums(
+            values.T[keep].clip(0, 2**53), np.array(names, object)[keep].tolist(), options, notes
+        )
     ]:
         keep[at] = False
         notes.append(_left_out(names[at], "is the sum or the mean of others"))
     if np.isnan(values[:, keep]).all():
         raise ValueError("a single mode means a wide table, but no other column holds counts.")
+    if not options.wide and _are_events(modes[0]):
+        listed = ",".join(np.array(names)[keep][:5])
+        raise ValueError(
+            f"its times are uneven, like those of events. If each row is one, give --ignore "
+            f"{listed}. If those columns hold counts, give --wide a name for them, or --count."
+        )
 
     low, high = np.fmin.reduce(values), np.nan_to_num(np.fmax.reduce(values))
     shapes = [re.sub(r"\d+", "0", name) for name in names]
     usual, alike = Counter(np.array(shapes)[keep]).most_common(1)[0]
     numbered = shapes.index(usual) if "0" in usual and alike > max(2, keep.sum() / 2) else 0
-    places = any(labels.dtype.kind != "M" for _, labels in modes[:1])
+    places = modes[0].labels.dtype.kind != "M"
     for at in np.flatnonzero(keep & free):
-        if NOT_COUNTS.fullmatch(names[at]):
+        if words.LABEL.fullmatch(names[at]):
             raise _unlike(names[at], "is named like a label")
+        if _numbers_the_rows(values[:, at], low[at], high[at]):
+            raise _unlike(names[at], "numbers the rows")
         if leading[at] and not leading[keep].all():
             raise _unlike(names[at], "stands among the labels")
         if at < numbered and "0" not in shapes[at]:
@@ -109,34 +117,49 @@ def by_values(
             small = keep & (high * (20 if large[:at][keep[:at]].all() else 100) < low[at])
             if (small | large)[keep].all() and (small & (high > 0)).sum() >= max(2, large.sum()):
                 raise _unlike(names[at], "is far larger than the others")
-        if 10 <= low[at] < high[at] and any(_fixes(i, values[:, at]) for i, _ in modes):
+        if 10 <= low[at] < high[at] and any(_fixes(m.index, values[:, at]) for m in modes):
             raise _unlike(names[at], "has one value for each label of a mode")
     return keep
 
 
-def labels(
-    names: list[str], options: ReadOptions, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
+def labels(names: list[str], options: ReadOptions, notes: list[str]) -> Mode:
     """Each column's index, and the labels: sorted dates or numbers, or else the headers."""
     name, unit = split_unit(options.wide or "column")
-    as_written = np.arange(len(names), dtype=np.int32), np.array(names, object)
+    as_written = Mode(np.arange(len(names), dtype=np.int32), np.array(names, object))
     try:
-        index, found = bins.labels(
-            pd.Series(names, range(1, len(names) + 1)), name, unit, options, notes
-        )
+        found = bins.labels(pd.Series(names, range(1, len(names) + 1)), name, unit, options, notes)
     except ValueError as error:
         cause = re.sub(r"^row [\d,]+, column .*?: ", "the header ", str(error))
-        if unit:
+        if unit or not options.keeps(name):
             raise ValueError(cause) from None
-        notes.append(f"The headers were kept as text: {cause}")
         return as_written
-    return (index, found) if found.dtype.kind in "iM" else as_written
+    return found if found.labels.dtype.kind in "iM" else as_written
 
 
 def _is_time(text: str, options: ReadOptions) -> bool:
-    if dates.YEAR.fullmatch(text) or dates.WEEK.fullmatch(text) or dates.is_date(text):
+    if dates.YEAR.fullmatch(text) or WEEK.fullmatch(text):
         return True
-    return bool(options.date_format) and dates.look_like_dates([text], options.date_format)
+    return dates.look_like_dates([text], "", options)
+
+
+def _are_events(mode: Mode) -> bool:
+    """Whether the rows' times follow no step: they fall at odd times of day."""
+    if mode.labels.dtype.kind != "M" or len(mode.index) < 30:
+        return False
+    times = mode.labels[mode.index[:5000]] if mode.times is None else mode.times[:5000]
+    gaps, sizes = np.unique(np.diff(np.sort(times)).astype("m8[m]"), return_counts=True)
+    odd = gaps % np.timedelta64(5, "m") != np.timedelta64(0, "m")
+    return bool(sizes.max() < 0.3 * len(times) < sizes[odd].sum())
+
+
+def _numbers_the_rows(values: np.ndarray, low: float, high: float) -> bool:
+    """Counts that span so narrow a range would share some values."""
+    enough = len(values) > (5 if low == 1 and high == len(values) else 24)
+    return (
+        enough
+        and len(values) - 1 <= high - low < max(1.2, len(values) / 30) * len(values)
+        and pd.Index(values).is_unique
+    )
 
 
 def _fixes(index: np.ndarray, values: np.ndarray) -> bool:

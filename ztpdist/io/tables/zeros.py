@@ -2,149 +2,122 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-import re
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtr
 
-from ztpdist.data.blanks import Blanks, Partial
-from ztpdist.data.cells import unravel
-from ztpdist.data.counts import Counts
+from ztpdist.data.absences import absent_rows
+from ztpdist.data.blanks import Partial
+from ztpdist.data.counts import Counts, cell_set
+from ztpdist.data.impossible import impossible_cells
+from ztpdist.data.states import with_states
+from ztpdist.data.time_modes import recognised
+from ztpdist.io import words
 from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions
-from ztpdist.io.tables import columns, dates
+from ztpdist.io.tables import columns
+from ztpdist.io.tables.entries import Table
 from ztpdist.io.tables.exposure import with_row_exposure
-from ztpdist.io.tables.table import Table
-from ztpdist.io.tables.wide import NOT_COUNTS
 
-_COUNT_NAME = re.compile(
-    r"(?i)n|counts?|cases|freq(uency)?|abundance|number|value|total"
-    r"|anzahl|fälle|nombre|effectif|cas|casos|cantidad|casi|aantal|antal|liczba"
-)
-_CHANCE, _MOST_LISTED, _SAMPLE = 1e-4, 2**25, 20_000
-
-
-class Tie(NamedTuple):
-    """One mode fixes another, as a date does the year. `index` is -1 where no row shows how."""
-
-    by: int
-    fixed: int
-    index_of: np.ndarray
+_CHANCE, _SAMPLE = 1e-4, 20_000
 
 
 def listed(table: Table) -> Counts:
     shape = tuple(map(len, table.labels.values))
-    return Counts(shape, table.coords, table.values, labels=table.labels)
+    return Counts(shape, table.coords, table.values, trusted=table.trusted, labels=table.labels)
 
 
 def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     counts, notes = listed(table), list(table.notes)
-    if not table.at_counts:
+    if table.at_counts:
+        counts = _with_blank_rows(counts, table, options, notes)
+    else:
         _check_is_a_log(counts, table, sheet, options, notes)
-    elif np.isnan(counts.values).any():
-        if spoiled := np.nansum(table.values) - counts.total:
-            notes.append(
-                f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes "
-                "that cell unknown. Totals keep them, and fill only the empty ones."
-            )
-        if spoiled or table.ranges is not None:
-            counts = counts.but(partial=_partly_known(counts, table))
     if options.count and table.at_unused and len(counts.values) < len(table.values):
         unused = ", ".join(sheet.header[at] for at in table.at_unused[:5])
         notes.append(f"Rows for the same cell were summed, whatever their {unused}.")
-    absent, tied = counts.size - len(counts.values), []
-    lists_zeros = options.is_wide or (table.values == 0).any()
-    if options.absent == "unknown":
+    if options.cumulative:
+        counts = _without_gaps(counts)
+    absent = counts.size - len(counts.values)
+    lists_zeros = (
+        options.cumulative or (options.is_wide and table.at_counts) or (table.values == 0).any()
+    )
+    overruled = options.absent == "zero" and table.exposure is None
+    if options.absent == "unknown" or (absent and lists_zeros and not overruled):
         counts = counts.but(rest_is_zero=False)
-    elif absent and lists_zeros and (options.absent is None or table.exposure is not None):
-        counts = counts.but(rest_is_zero=False)
+    impossible, reasons = (None, []) if options.absent else impossible_cells(counts)
+    if impossible is not None:
+        absent -= int((counts.locate(impossible.coords) < 0).sum())
+        notes += [
+            f"{reason}, cannot occur, and are never filled. --absent overrules that."
+            for reason in reasons
+        ]
+    if absent and not counts.rest_is_zero and options.absent != "unknown":
         cause = "the table lists its zeros. --absent zero makes them zeros"
         cause = cause if table.exposure is None else "they have no exposure"
         notes.append(f"{absent:,} cells have no row, and are unknown because {cause}.")
-    elif absent and options.absent is None:
-        tied = ties(counts)
+        options.settled.update({"absent": "unknown"} if impossible is None else {})
+    unlisted_are_zeros = counts.rest_is_zero and counts.size > len(counts.values)
     if table.exposure is not None:
         counts = with_row_exposure(counts, table.coords, table.exposure, not table.at_counts, notes)
-    if tied:
-        counts = _only_possible(counts, tied, table.labels.modes, notes)
-    return counts.but(
-        notes=tuple(notes), rows_left_out=table.left_out, from_events=not table.at_counts
+    return (counts.without(impossible) if unlisted_are_zeros else counts).but(
+        structural=impossible,
+        notes=tuple(notes),
+        rows_left_out=table.left_out,
+        from_events=not table.at_counts,
     )
 
 
-def _partly_known(counts: Counts, table: Table) -> Partial:
-    cell, blank = counts.locate(table.coords), np.isnan(table.values)
-    values, turn = np.nan_to_num(table.values), pd.Series(cell).groupby(cell).cumcount()
-    # A row's turn in its cell stands for its hour or its age group, and so for its usual size.
-    usual = (np.bincount(turn, values) + values.mean() + 1e-9) / (np.bincount(turn, ~blank) + 1)
-    counted, share = (
-        np.bincount(cell, values),
-        np.bincount(cell, blank * usual[turn]) / np.bincount(cell, usual[turn]),
-    )
-    least, most = (np.bincount(cell, np.where(blank, end, 0)) for end in table.least_and_most)
-    at = (share > 0) & ((counted > 0) | np.isfinite(most))  # Zeros beside blanks may be lost too.
-    return Partial(counts.coords[:, at], Blanks(counted[at], share[at], least[at], most[at]))
-
-
-def ties(counts: Counts) -> list[Tie]:
-    """The modes that another fixes in every listed cell, by the calendar or beyond chance."""
-    assert counts.labels is not None
-    found: list[Tie] = []
-    sample = counts.coords[:, :: len(counts.values) // _SAMPLE + 1]
-    for by, fixed in itertools.permutations(range(len(counts.shape)), 2):
-        if counts.shape[fixed] == 1 or any(tie.fixed in (by, fixed) for tie in found):
-            continue
-        index = np.full(counts.shape[by], -1)
-        for coords in (sample, counts.coords):
-            index[coords[by]] = coords[fixed]
-            if (index[coords[by]] != coords[fixed]).any():
-                break
-        else:
-            own, other, seen = counts.labels.values[by], counts.labels.values[fixed], index >= 0
-            for part in dates.calendar(own) if own.dtype.kind == "M" else ():
-                if part.dtype.kind in other.dtype.kind.replace("i", "iu") and np.array_equal(
-                    part[seen], other[index[seen]]
-                ):
-                    index = np.where(np.isin(part, other), np.searchsorted(other, part), -1)
-                    found.append(Tie(by, fixed, index))
-                    break
-            else:
-                agree = np.sum((np.bincount(coords[fixed]) / coords.shape[1]) ** 2)
-                if agree ** (coords.shape[1] - seen.sum()) < _CHANCE:
-                    found.append(Tie(by, fixed, index))
-    # A mode that fixes others may be fixed itself, so it comes first.
-    return sorted(found, key=lambda tie: -counts.shape[tie.by])
-
-
-def possible(coords: np.ndarray, tied: list[Tie]) -> np.ndarray:
-    allowed = np.ones(coords.shape[1], bool)
-    for by, fixed, index in tied:
-        allowed &= index[coords[by]] == coords[fixed]
-    return allowed
-
-
-def _only_possible(
-    counts: Counts, tied: list[Tie], modes: tuple[str, ...], notes: list[str]
+def _with_blank_rows(
+    counts: Counts, table: Table, options: ReadOptions, notes: list[str]
 ) -> Counts:
-    said = " and ".join(f"the {modes[by]} fixes the {modes[fixed]}" for by, fixed, _ in tied)
-    free = [1 if any(t.fixed == n for t in tied) else size for n, size in enumerate(counts.shape)]
-    if math.prod(free) > _MOST_LISTED:
-        raise ValueError(
-            f"{said}, so most cells cannot occur. Drop {modes[tied[0].fixed]} from --modes, "
-            "or give --absent zero or --absent unknown."
+    """A cell is partly counted if some of its rows are blank, or were due and are absent."""
+    coords, values, bounds, absent = table.coords, table.values, table.least_and_most, None
+    # Absent rows take their exposure with them, and a running total makes up for them.
+    if len(table.times) == 1 and table.exposure is None and not options.cumulative:
+        [(mode, times)] = table.times.items()
+        if options.absent != "zero" and len(counts.values) < len(values):
+            absent = absent_rows(coords, mode, times, values, table.labels.values[mode])
+    if absent is None and not np.isnan(counts.values).any():
+        return counts
+    if spoiled := np.nansum(values) - counts.total:
+        notes.append(
+            f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes "
+            "that cell unknown. Totals keep them, and fill only the empty ones."
         )
-    notes.append(
-        f"In every row {said}, so other pairs are unknown. --absent zero makes them zeros."
-    )
-    coords = unravel(np.arange(math.prod(free)), free)
-    for by, fixed, index in tied * len(tied):
-        coords[fixed] = index[coords[by]]
-    coords = coords[:, (coords >= 0).all(axis=0)]
-    return counts.at(coords[:, np.lexsort(coords[::-1])])
+    if absent is not None:
+        added = absent.coords.shape[1]
+        notes.append(
+            f"{added:,} rows are absent at times that their series usually has. Totals keep the "
+            "rest of their bins, and fill only these. --absent zero makes them zeros."
+        )
+        coords, values = np.hstack([coords, absent.coords]), np.r_[values, [np.nan] * added]
+        if table.ranges is not None:
+            bounds = np.hstack([bounds, np.tile([[0], [np.inf]], added)])
+    elif not spoiled and table.ranges is None:
+        return counts
+    cell = counts.locate(coords)
+    if absent is None:
+        # A row's turn in its cell stands for its hour or its age group, and so for its usual size.
+        known, turn = np.nan_to_num(values), pd.Series(cell).groupby(cell).cumcount()
+        sums, rows = np.bincount(turn, known), np.bincount(turn, ~np.isnan(values))
+        usual = ((sums + known.mean() + 1e-9) / (rows + 1))[turn]
+    else:
+        usual = absent.usual
+    partial = Partial.of(counts.coords, cell, values, usual, bounds)
+    return counts.but(values=np.bincount(cell, values), partial=partial)
+
+
+def _without_gaps(counts: Counts) -> Counts:
+    """Between two running totals nothing is lost, so a cell with no row there is a true zero."""
+    assert counts.labels is not None
+    time = recognised(counts.labels)
+    if len(time) > 1 or counts.size == len(counts.values):
+        return counts
+    known = ~np.isnan(counts.but(rest_is_zero=False).to_numpy())
+    so_far = known.cumsum(axis=time[0])
+    gaps = np.array(np.nonzero(~known & (so_far > 0) & (so_far < so_far.max(time, keepdims=True))))
+    return with_states(counts.also_listing(gaps), None, cell_set(counts.shape, gaps), None)
 
 
 def _check_is_a_log(
@@ -159,9 +132,9 @@ def _check_is_a_log(
     scatter = across * (squares[seen] / each[seen]).sum() - rows + 2 * size / rows
     even = chdtr(seen.sum() * (across - 1), scatter) < _CHANCE or rows == cells > 0.7 * size
     single = rows <= 1.1 * cells
-    found = [at for at in table.at_unused if _COUNT_NAME.fullmatch(sheet.header[at])]
+    found = [at for at in table.at_unused if words.COUNT.fullmatch(sheet.header[at])]
     at_modes = [at for at in table.at_modes if at is not None]
-    if (even or single) and table.at_unused:
+    if (even or single) and table.at_unused and across > 1:
         head = sheet.load(sorted({*table.at_unused, *at_modes}), _SAMPLE).head(_SAMPLE)
         head = head[head.index.isin(table.rows[:_SAMPLE])]
         keys = [columns.distinct(head[at])[0] for at in at_modes]
@@ -192,13 +165,12 @@ def _could_be_counts(values: np.ndarray, name: str, modes: list[np.ndarray]) -> 
     """Mostly whole numbers, which neither number the rows nor follow from one mode."""
     whole = (values >= 0) & (values == np.floor(values))
     if (
-        not name
-        or NOT_COUNTS.fullmatch(name)
-        or name.startswith("Unnamed: ")
+        words.NO_HEADER.fullmatch(name)
+        or words.LABEL.fullmatch(name)
         or whole.sum() <= 0.7 * (~np.isnan(values)).sum()
     ):
         return False
-    if _COUNT_NAME.fullmatch(name):
+    if words.COUNT.fullmatch(name):
         return True
     values = values[whole]
     for index in (index[whole] for index in modes):

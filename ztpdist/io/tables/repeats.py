@@ -1,0 +1,90 @@
+"""Rows that were loaded twice."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ztpdist.io.formats.sheets import ROWS_A_FILE
+from ztpdist.io.options import ReadOptions
+from ztpdist.io.tables import columns
+
+_SAMPLE = 100_000
+_RUN = 5  # So many repeats in a row are a block that was pasted again.
+
+
+def find(
+    frame: pd.DataFrame,
+    at_modes: list[int],
+    at_others: list[int],
+    values: np.ndarray,
+    options: ReadOptions,
+) -> np.ndarray:
+    """True for each row that repeats an earlier one, unless such rows are to be summed.
+
+    Among many rows for one cell, such as sightings, some are equal by chance. Those are summed.
+    """
+    none = np.zeros(len(frame), bool)
+    if options.repeats == "sum" or not (options.repeats or values.size):
+        return none
+    some = _some_cells(frame, at_modes)
+    if (
+        not options.repeats
+        and some is not None
+        and _repeats(frame.iloc[some], at_modes, at_others, values[some])[1]
+    ):
+        return none
+    repeats, is_chance = _repeats(frame, at_modes, at_others, values)
+    return none if is_chance and not options.repeats else repeats
+
+
+def are_whole_labels(frame: pd.DataFrame, at_modes: list[int], repeats: np.ndarray) -> bool:
+    """Whether a few labels have each of their rows twice, as a city that is its own region does."""
+    for at in at_modes:
+        shares = pd.Series(repeats).groupby(frame[at].to_numpy()).mean()
+        if shares.isin([0, 0.5]).all() and shares.mean() < 0.25:
+            return True
+    return False
+
+
+def _some_cells(frame: pd.DataFrame, at_modes: list[int]) -> np.ndarray | None:
+    """In a long table, all the rows of a sample of the cells."""
+    if len(frame) <= 2 * _SAMPLE:
+        return None
+    keys = np.zeros(len(frame), np.uint16)
+    for at in at_modes:
+        if frame[at].dtype.kind == "M":  # The lowest bits of a time are mostly 0.
+            keys += (frame[at].array.asi8 >> 20).astype(np.uint16)
+        else:
+            keys += columns.codes(frame[at]).astype(np.uint16)
+        keys *= 40503  # 2^16 over the golden ratio, which scatters neighbours.
+    return np.flatnonzero(keys <= 2**16 * _SAMPLE // len(frame))
+
+
+def _repeats(
+    frame: pd.DataFrame, at_modes: list[int], at_others: list[int], values: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """The rows that repeat another, and whether chance explains them."""
+
+    def again(*keys: np.ndarray) -> np.ndarray:
+        return pd.DataFrame(dict(enumerate(keys))).duplicated().to_numpy()
+
+    cell = [columns.codes(frame[at]) for at in at_modes]
+    if not (shared := again(*cell)).any():
+        return shared, True
+    count = pd.util.hash_pandas_object(pd.DataFrame(values).assign(any=0), index=False).to_numpy()
+    sizes, others = np.nansum(values, axis=1), [columns.codes(frame[at]) for at in at_others]
+    same, counted = again(*cell, count), sizes > 0
+    # If rows for one cell always have one count, what else they differ in is how they were loaded.
+    if same[counted].sum() > 0.9 * shared[counted].sum() and len(np.unique(values[same])) > 2:
+        others = []
+    repeats, shared = again(*cell, *others, count), again(*cell, *others)
+    files = frame.index.to_numpy() // ROWS_A_FILE
+    if (clash := shared & ~repeats & ~again(*cell, *others, files)).any():
+        raise ValueError(
+            f"row {frame.index[clash.argmax()]:,} is for the same cell as a row of an earlier "
+            "file, with other counts. Give --repeats sum to add them, or add file to --modes."
+        )
+    in_a_row = np.convolve(repeats[counted], np.ones(_RUN)).max() if counted.any() else 0
+    is_chance = 2 * repeats[counted].sum() < max(shared[counted].sum(), 1) and in_a_row < _RUN
+    return repeats, is_chance
