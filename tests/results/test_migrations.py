@@ -11,6 +11,9 @@ from conftest import ROOT
 import ztpdist
 from ztpdist.cli import main
 from ztpdist.results.packed import pack, unpack
+from ztpdist.study.config import cells
+from ztpdist.study.config.cells import Study
+from ztpdist.study.run.inputs import store_missing_masks
 
 
 @pytest.mark.parametrize(
@@ -79,8 +82,17 @@ def test_a_fit_along_time_still_checks_newer_counts(format_2, along_time, capsys
     assert largest.open
 
 
+def store_masks(folder):
+    """As a run does, but it would also refit the cells if the numerics have changed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cells, "NUMERICS", 2)
+        store_missing_masks(Study.load(folder / "results/replay.yaml"))
+
+
 @pytest.mark.parametrize("sampling", ["runs", "lab:censor"])
 def test_a_kept_fit_keeps_its_answers(format_2, sampling):
+    if sampling == "lab:censor":
+        store_masks(format_2)
     name = format_2 / "cells" / sampling.split(":")[-1]
     cell = {"estimator": "auto", "sampling": sampling, "replicate": 1}
     released = ztpdist.load_cell(format_2 / "results", "gaps", **cell)

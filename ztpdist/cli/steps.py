@@ -28,6 +28,7 @@ _log = logging.getLogger("ztpdist")
 
 def generate(study: Study, spec: RunSpec, cores: int) -> None:
     """The first step of every run, so it also takes the output folder."""
+    from ztpdist.study.run.inputs import store_missing_masks
     from ztpdist.study.store.tensors import ensure_tensors
 
     output, runner = Output(study.output), spec.parents[0]
@@ -36,7 +37,8 @@ def generate(study: Study, spec: RunSpec, cores: int) -> None:
     check_start(study, runner)
     output.claim([sweep.name for sweep in study.sweeps])
     output.set_runner(runner)
-    output.forget_steps(unless=spec.run)
+    with output.lock("publish", PUBLISH_SECONDS):
+        output.clear_leftovers(but_run=spec.run)
     started = [s for s in study.settings if (output.tensors / s.store).exists()]
     if redrawn := ensure_tensors(output.tensors, started, cores):
         _log.warning("Regenerated %d missing or damaged tensor chunks.", redrawn)
@@ -45,6 +47,7 @@ def generate(study: Study, spec: RunSpec, cores: int) -> None:
         "Drew %d chunks for %d tensors.", ensure_tensors(output.tensors, new, cores), len(new)
     )
     write_replay(study)
+    store_missing_masks(study)
 
 
 def fit(study: Study, spec: RunSpec, cores: int) -> None:

@@ -19,19 +19,24 @@ EXAMPLES = """\
 """
 
 
-def _study(args: argparse.Namespace, may_be_folder: bool = True) -> Study:
-    from ztpdist.study.config.cells import Study
-    from ztpdist.study.store.replay import stored_study
+def _study(args: argparse.Namespace) -> Study:
+    """For every command but `run`, which alone may import the user's functions."""
+    from ztpdist.study.store.replay import described_study, stored_study
 
-    if may_be_folder and os.path.isdir(args.study):
+    if os.path.isdir(args.study):
         return stored_study(args.study)
-    return Study.load(args.study, overrides={"output": args.output} if args.output else None)
+    return described_study(args.study, _overrides(args))
+
+
+def _overrides(args: argparse.Namespace) -> dict[str, str]:
+    return {"output": args.output} if args.output else {}
 
 
 def _run(args: argparse.Namespace) -> None:
+    from ztpdist.study.config.cells import Study
     from ztpdist.study.pipeline import run_pipeline
 
-    run_pipeline(_study(args, may_be_folder=False), args.cores, args.dry_run)
+    run_pipeline(Study.load(args.study, overrides=_overrides(args)), args.cores, args.dry_run)
 
 
 def _status(args: argparse.Namespace) -> None:

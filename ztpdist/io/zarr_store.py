@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import LocalStore
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _METADATA = (".zarray", ".zmetadata", "zarr.json")
 _CODEC_KEYS = ("filters", "compressor", "codecs", "index_codecs")
@@ -43,3 +47,11 @@ class _CheckedStore(LocalStore):
 def checked_store(path: Path, write: bool = False) -> LocalStore:
     """What to give to `zarr.open` or `xarray.open_zarr` in place of a path."""
     return _CheckedStore(path, read_only=not write)
+
+
+def open_dataset(path: Path) -> xr.Dataset:
+    """One that `write_dataset` wrote. Its variables are read when they are used."""
+    import xarray as xr
+
+    dates = xr.coders.CFDatetimeCoder(time_unit="us")  # Nanoseconds reach back only to 1678.
+    return xr.open_zarr(checked_store(path), chunks=None, decode_times=dates)

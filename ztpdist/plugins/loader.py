@@ -6,9 +6,9 @@ import inspect
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from importlib import import_module
 from importlib.util import find_spec
@@ -43,6 +43,10 @@ class Declaration(NamedTuple):
             any(p.kind == p.VAR_KEYWORD for p in parameters),
         )
 
+    def of_version(self, fingerprint: Fingerprint) -> Declaration:
+        packages = sorted(fingerprint.packages - sys.stdlib_module_names)
+        return self._replace(version=str(fingerprint), packages=tuple(packages))
+
 
 @dataclass(frozen=True, eq=False)
 class Imported:
@@ -50,8 +54,8 @@ class Imported:
 
     module: str
     function: str
-    version: str
     sources: Sources | None
+    version: str = ""
 
     def __call__(self, /, **arguments: Any) -> Any:
         with self.importable():
@@ -63,7 +67,23 @@ class Imported:
                 )
             return function(**arguments)
 
-    def importable(self) -> Any:
+    def reader(self) -> Sources:
+        """What reads its modules, installed or not, without importing them."""
+        if self.sources:
+            return self.sources
+        package = self.module.partition(".")[0]
+        spec = find_spec(package)
+        places = spec and (spec.submodule_search_locations or [spec.origin or ""])
+        return Sources(Path(next(iter(places or ()), None) or "").parent, package)
+
+    def fingerprint(self) -> Fingerprint:
+        installed = self.sources is None
+        fingerprint = Fingerprint(self.reader().read, self.module, self.function, installed)
+        if installed:
+            fingerprint.packages.add(self.module.partition(".")[0])
+        return fingerprint
+
+    def importable(self) -> AbstractContextManager[None]:
         return self.sources.importable() if self.sources else nullcontext()
 
     def load(self) -> Callable[..., Any]:
@@ -71,48 +91,39 @@ class Imported:
 
 
 class PluginLoader:
-    """With `known` declarations, such as an output folder's, nothing is imported until called."""
+    """Imports each function once, to learn what it asks for."""
 
-    def __init__(self, folder: str | Path = ".", known: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, folder: str | Path = ".") -> None:
         self.sources = Sources(Path(folder).expanduser().absolute())
         self.declarations: dict[str, Declaration] = {}
-        self._known = known or {}
 
-    def find(self, use: str) -> tuple[Imported, Declaration]:
+    def find(self, use: str) -> tuple[Callable[..., Any], Declaration]:
         try:
+            found = self.locate(use)
             if use not in self.declarations:
-                known = self._known.get(use)
-                self.declarations[use] = Declaration(*known) if known else self._declare(use)
-            declaration = self.declarations[use]
-            return self._imported(use, declaration.version), declaration
+                self.declarations[use] = self._declare(use)
         except (Exception, SystemExit) as error:
             where = f" It is not in {self.sources.folder} either." * _lacks_module(error, use)
-            raise ValueError(f"{use} cannot be imported: {describe_error(error)}{where}") from None
+            raise ValueError(f"{use} cannot be loaded: {describe_error(error)}{where}") from None
+        return replace(found, version=self.declarations[use].version), self.declarations[use]
 
-    def fingerprint(self, use: str) -> Fingerprint:
-        found = self._imported(use, "")
-        if found.sources is None:
-            return _installed_fingerprint(found.module, found.function)
-        return Fingerprint(self.sources.read, found.module, found.function)
-
-    def _imported(self, use: str, version: str) -> Imported:
+    def locate(self, use: str) -> Imported:
+        """This only reads files."""
         if not re.fullmatch(f"{_NAME}:{_NAME}", use):
             raise ValueError("write it as module:function, such as my_lab:smooth for my_lab.py")
         module, _, function = use.partition(":")
         if module == "__main__" or module.endswith(".py"):
             raise ValueError("name a file's module without .py, such as my_lab for my_lab.py")
         if (name := self.sources.name_for(module)) is None:
-            return Imported(module, function, version, None)
+            return Imported(module, function, None)
         imported_by(self.sources.read, name)  # Reads them, to be sent to the workers.
-        return Imported(name, function, version, self.sources)
+        return Imported(name, function, self.sources)
 
     def _declare(self, use: str) -> Declaration:
-        found = self._imported(use, "")
+        found = self.locate(use)
         with found.importable():
             declaration = Declaration.of(found.load())
-        fingerprint = self.fingerprint(use)
-        packages = sorted(fingerprint.packages - sys.stdlib_module_names)
-        return declaration._replace(version=str(fingerprint), packages=tuple(packages))
+        return declaration.of_version(found.fingerprint())
 
 
 def describe_error(error: BaseException) -> str:
@@ -142,16 +153,6 @@ def _attribute(holder: Any, name: str) -> Any:
     return found
 
 
-def _installed_fingerprint(module: str, function: str) -> Fingerprint:
-    package = module.partition(".")[0]
-    spec = find_spec(package)
-    places = spec and (spec.submodule_search_locations or [spec.origin or ""])
-    folder = Path(next(iter(places or ()), None) or "").parent
-    fingerprint = Fingerprint(Sources(folder, package).read, module, function, installed=True)
-    fingerprint.packages.add(package)
-    return fingerprint
-
-
 @cache
 def _as_first_imported(module: str, function: str) -> str:
-    return str(_installed_fingerprint(module, function))
+    return str(Imported(module, function, None).fingerprint())

@@ -19,15 +19,12 @@ from ztpdist import __version__
 from ztpdist.data.labels import Labels
 from ztpdist.io.folders import current
 from ztpdist.io.writing import FORMAT_KEY, check_format, write_dataset
-from ztpdist.io.zarr_store import UnsafeStore, checked_store
+from ztpdist.io.zarr_store import UnsafeStore, open_dataset
 from ztpdist.results.fit import Fit
 from ztpdist.results.serializer import FORMAT, decode, encode
 from ztpdist.results.variable_names import safe_names
 
 STORE = "model.zarr"
-
-# Nanoseconds, the default, reach back only to 1678.
-_DATES = xr.coders.CFDatetimeCoder(time_unit="us")
 
 
 def write_model(path: Path, fit: Fit, reading: Mapping[str, Any] | None = None) -> None:
@@ -91,7 +88,7 @@ def load_fit(folder: str | Path) -> Fit:
     path, version, _ = stored(folder)
     check_format(path, version, FORMAT)
     try:
-        dataset = xr.open_zarr(checked_store(path), chunks=None, decode_times=_DATES).load()
+        dataset = open_dataset(path).load()
         if version < 3:
             from ztpdist.results.migrations.saved_fits import migrate
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,14 @@ import numpy as np
 from ztpdist.checks import check_choice
 from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts
+from ztpdist.engine.stopping import FitWarning
 from ztpdist.plugins import PluginFailed
 from ztpdist.results.estimate import Estimate
 from ztpdist.results.packed import unpack
 from ztpdist.study.config.cells import Cell, Sweep, label
 from ztpdist.study.run.inputs import CachedTensor, SampledCounts
 from ztpdist.study.store.database import FAILED, open_database
+from ztpdist.study.store.masks import stored_mask
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.published import fullest_numerics
 from ztpdist.study.store.replay import stored_study
@@ -26,12 +30,16 @@ from ztpdist.study.store.tensors import DamagedTensor
 
 
 def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
-    """The fit of one cell of a study, as its estimator returned it.
+    """The fit of one cell of a study, as its estimator returned it. No code in the folder is run.
 
     Args:
         output: The study's output folder.
         experiment: The experiment's name.
         where: A value for each dimension of its results that has several, `replicate` included.
+
+    Returns:
+        The fit, with the counts that it was given. If the folder lacks those, a warning says so,
+        and the fit still has its rates and factors.
     """
     study = stored_study(output)
     sweeps = {sweep.name: sweep for sweep in study.sweeps}
@@ -39,7 +47,7 @@ def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
     cell = _cell(sweep, where)
     with open_database(folder.database) as records:
         place = cell.group.key_under(fullest_numerics(sweep, records)[0]), cell.replicate
-        record, packed = records.one(*place), records.fit(*place)
+        record, packed, mask = records.one(*place), records.fit(*place), stored_mask(records, cell)
     if record is None:
         raise ValueError(f"{cell} has not been fitted yet.")
     if record.status == FAILED:
@@ -51,11 +59,19 @@ def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
         )
 
     def counts() -> Counts | ChunkedCounts | None:
-        try:
-            problem = SampledCounts(CachedTensor(folder.tensors, cell.group.setting), cell)
-            return problem.given(cell.group.estimator.needs_mask)
-        except (DamagedTensor, PluginFailed):  # The rates are whole without the counts.
-            return None
+        if mask or not cell.group.sampling.version:
+            with suppress(DamagedTensor, PluginFailed):
+                problem = SampledCounts(
+                    CachedTensor(folder.tensors, cell.group.setting), cell, mask
+                )
+                return problem.given(cell.group.estimator.needs_mask)
+        warnings.warn(
+            f"{folder.folder} does not hold the counts of {cell}, so this fit has its rates but no "
+            f"totals. `ztpdist run {folder.replay}` stores them. That runs the folder's code.",
+            FitWarning,
+            stacklevel=2,
+        )
+        return None
 
     return unpack(packed, counts)
 

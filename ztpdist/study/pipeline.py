@@ -22,7 +22,9 @@ from ztpdist.study.config.schema import Config
 from ztpdist.study.config.study_file import write_study_file
 from ztpdist.study.run.interpreter import THIS_PYTHON, step_python
 from ztpdist.study.run.progress import Progress, check_disk, describe_plan
+from ztpdist.study.store.database import open_database
 from ztpdist.study.store.manifest import Manifest
+from ztpdist.study.store.masks import cells_without_masks
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.processes import Process
 
@@ -73,11 +75,7 @@ class Plan:
             self.output = Output(study.output)
             self.experiments = [sweep.name for sweep in study.sweeps]
             self.output.check_ownership(self.experiments)
-            manifest = Manifest.read(self.output)
-            done = (
-                manifest.run and manifest.is_current(study) and not Progress.read(study).unfinished
-            )
-            self._run = manifest.run if done else uuid.uuid4().hex[:16]
+            self._run = _finished_run(study) or uuid.uuid4().hex[:16]
             if workflow.output_settings.dryrun:
                 print(describe_plan(study), file=sys.stderr)
         # A user's generator may fail, and then has no figure.
@@ -110,6 +108,16 @@ class Plan:
 
     def log(self, step: str) -> str:
         return str(self.output.logs / f"{step}.log")
+
+
+def _finished_run(study: Study) -> str:
+    """The name of the run that published the results, unless there is work left to do."""
+    output = Output(study.output)
+    manifest = Manifest.read(output)
+    if not (manifest.run and manifest.is_current(study)) or Progress.read(study).unfinished:
+        return ""
+    with open_database(output.database) as records:
+        return "" if cells_without_masks(study, records) else manifest.run
 
 
 def _given_study(workflow: Any, config: Mapping[str, Any]) -> Study:
@@ -146,10 +154,10 @@ def run_study(
     run_pipeline(loaded, cores, dry_run)
     if dry_run:
         return {}
-    import xarray as xr
+    from ztpdist.io.zarr_store import open_dataset
 
     output = Output(loaded.output)
-    return {sweep.name: xr.open_zarr(output.dataset(sweep.name)).load() for sweep in loaded.sweeps}
+    return {sweep.name: open_dataset(output.dataset(sweep.name)).load() for sweep in loaded.sweeps}
 
 
 def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:

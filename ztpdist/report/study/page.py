@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
 from matplotlib.figure import Figure
 
 from ztpdist.io.writing import replacing
+from ztpdist.io.zarr_store import open_dataset
 from ztpdist.model.simulation import Setting, file_name
 from ztpdist.report.page import embedded, figure_style, png, write_page
 from ztpdist.report.study.claims import TIE, judge
@@ -34,10 +34,11 @@ def write_report(study: Study, run: str = "") -> None:
     progress, styles = Tally(), Styles()
     with figure_style(), replacing(output.tables) as tables:
         for sweep in study.sweeps:
-            dataset = xr.open_zarr(output.dataset(sweep.name), chunks=None)
+            dataset = open_dataset(output.dataset(sweep.name))
             progress.include(sweep, dataset)
             summaries.append(summary := Summary(sweep, dataset))
-            section = _section(study, summary, styles) | {"note": dataset.attrs.get("note")}
+            section = _section(study, summary, styles)
+            section["note"] = dataset.attrs.get("note")
             export(section["tables"], tables / sweep.name)
             experiments.append(section)
         verdicts = judge([summary.errors for summary in summaries])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -71,6 +71,10 @@ class Group:
     def problem(self) -> tuple[Any, ...]:
         """Groups that share this are given the same counts, replicate by replicate."""
         return self.setting.content, self.fraction, self.sampling.seeded_as, self.sampling.version
+
+    @cached_property
+    def problem_key(self) -> str:
+        return f"{seed_for(*self.problem):032x}"
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -173,10 +177,16 @@ class Study:
                     self.scores[group] = self.scores.get(group, {}) | sweep.scores
 
     @classmethod
-    def load(cls, *paths: str | Path, overrides: Any = None) -> Study:
+    def load(
+        cls,
+        *paths: str | Path,
+        overrides: Mapping[str, object] | None = None,
+        loader_for: Callable[[Config], PluginLoader] | None = None,
+    ) -> Study:
+        """Unless it is given another loader, this imports the user's functions."""
         config = load_config(paths, overrides)
         try:
-            return cls(config)
+            return cls(config, loader_for(config) if loader_for else None)
         except ValueError as error:
             raise ValueError(f"{', '.join(map(str, paths)) or 'config'}: {error}") from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +16,13 @@ from ztpdist.data.inputs import from_dense
 from ztpdist.data.states import with_states
 from ztpdist.model.samplings import Omega
 from ztpdist.model.simulation import Setting, Truth, observe
+from ztpdist.plugins import PluginFailed
 from ztpdist.results.estimate import Estimate
-from ztpdist.study.config.cells import Cell
+from ztpdist.study.config.cells import Cell, Study
 from ztpdist.study.config.data import DataSetting
+from ztpdist.study.store.database import StoredMask, open_database
+from ztpdist.study.store.masks import cells_without_masks, pack_mask
+from ztpdist.study.store.output import Output
 from ztpdist.study.store.tensors import StoredTensor
 
 _IN_MEMORY_UP_TO = 2**24
@@ -48,15 +53,23 @@ class CachedTensor:
 class SampledCounts:
     """One replicate's counts, which all its methods share. They depend on its values alone."""
 
-    def __init__(self, tensor: CachedTensor, cell: Cell) -> None:
-        self.tensor, self._cell = tensor, cell
+    def __init__(self, tensor: CachedTensor, cell: Cell, omega: Omega | None = None) -> None:
+        """The sampling is called only if `omega` is not given."""
+        self.tensor, self._cell, self._omega = tensor, cell, omega
         self._given: dict[bool, Counts] = {}
 
     @cached_property
     def omega(self) -> Omega:
         group, replicate = self._cell
         read = partial(getattr, self.tensor, "counts")
-        return group.setting.omega(group.fraction, group.sampling, replicate, read)
+        return self._omega or group.setting.omega(group.fraction, group.sampling, replicate, read)
+
+    @cached_property
+    def mask_to_store(self) -> StoredMask | None:
+        """None for a built-in sampling, which anyone may draw again."""
+        if not self._cell.group.sampling.version:
+            return None
+        return pack_mask(self._cell, self.tensor.setting.grid.assemble(self.omega.within, bool))
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -87,6 +100,17 @@ class SampledCounts:
             raise ValueError("No positive count was set to zero, so there is nothing to score.")
         counts = from_dense(np.where(self.lost, np.nan if told_mask else 0, real))
         return counts if exposure is None else with_states(counts, exposure, None, None)
+
+
+def store_missing_masks(study: Study) -> None:
+    """This calls the user's samplings, so it is for a run alone."""
+    output = Output(study.output)
+    with open_database(output.database) as records:
+        cells = cells_without_masks(study, records)
+    for cell in cells:
+        with suppress(PluginFailed), open_database(output.database, write=True) as records:
+            counts = SampledCounts(CachedTensor(output.tensors, cell.group.setting), cell)
+            records.save_masks(filter(None, [counts.mask_to_store]))
 
 
 class HiddenCounts(NamedTuple):

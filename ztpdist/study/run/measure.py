@@ -49,7 +49,9 @@ def measure(
     record = CellRecord(group.key, cell.replicate, str(fit.status), "", None, json.dumps(measures))
     if scores:
         record = _scored(record, cell, offer, scores)
-    return record._replace(seconds=time.perf_counter() - started, fit=packed, versions=versions)
+    mask = problem.mask_to_store if packed else None
+    seconds = time.perf_counter() - started
+    return record._replace(seconds=seconds, fit=packed, versions=versions, mask=mask)
 
 
 def rescore(

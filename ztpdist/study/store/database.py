@@ -16,7 +16,7 @@ from ztpdist.model.samplings import seed_for
 FORMAT = 3
 FAILED, PENDING, NOT_ASKED = "failed", "pending", "not_asked"
 
-# Format 2 added the last two. A cell's measures name its row of `versions`.
+# Format 2 added `fits` and `versions`, whose row a cell's measures name. Format 3 added `masks`.
 _TABLES = {
     "cells": """(
         key TEXT, replicate INTEGER, status TEXT, reason TEXT, seconds REAL, measures TEXT,
@@ -24,7 +24,9 @@ _TABLES = {
     ) WITHOUT ROWID""",
     "fits": "(key TEXT, replicate INTEGER, fit BLOB, PRIMARY KEY (key, replicate))",
     "versions": "(id TEXT PRIMARY KEY, versions TEXT)",
+    "masks": "(problem TEXT, replicate INTEGER, bits BLOB, PRIMARY KEY (problem, replicate))",
 }
+_SAVE_MASK = "REPLACE INTO masks VALUES (?, ?, ?)"
 # Readers wait while a commit is under way. A write-ahead log would spare them that, but it does not
 # work on the network file systems of clusters.
 PATIENCE_SECONDS = 120.0
@@ -39,6 +41,12 @@ class BusyDatabase(OSError):
     pass
 
 
+class StoredMask(NamedTuple):
+    problem: str
+    replicate: int
+    bits: bytes
+
+
 class CellRecord(NamedTuple):
     """A row of `cells`, and then what is saved with it but read only on request."""
 
@@ -50,6 +58,7 @@ class CellRecord(NamedTuple):
     measures: str
     fit: bytes | None = None
     versions: str = ""
+    mask: StoredMask | None = None
 
     @classmethod
     def failure(cls, key: str, replicate: int, reason: str) -> CellRecord:
@@ -103,6 +112,22 @@ class CellDatabase:
             )
             self._db.executemany("REPLACE INTO fits VALUES (?, ?, ?)", fits)
             self._db.executemany("INSERT OR IGNORE INTO versions VALUES (?, ?)", versions)
+            self._db.executemany(_SAVE_MASK, {r.mask for r in records if r.mask})
+
+    def save_masks(self, masks: Iterable[StoredMask]) -> None:
+        with self._db:
+            self._db.executemany(_SAVE_MASK, masks)
+
+    def masks(self) -> Iterator[StoredMask]:
+        return map(StoredMask._make, self._db.execute("SELECT * FROM masks"))
+
+    def mask(self, problem: str, replicate: int) -> bytes | None:
+        query = "SELECT bits FROM masks WHERE problem = ? AND replicate = ?"
+        return (self._db.execute(query, (problem, replicate)).fetchone() or [None])[0]
+
+    def has_mask(self, problem: str, replicate: int) -> bool:
+        query = "SELECT 1 FROM masks WHERE problem = ? AND replicate = ?"
+        return self._db.execute(query, (problem, replicate)).fetchone() is not None
 
     def __iter__(self) -> Iterator[CellRecord]:
         return self._select("")

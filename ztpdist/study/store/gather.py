@@ -53,9 +53,8 @@ def gather(study: Study) -> list[str]:
         **{f"{package}_version": version(package) for package in _PACKAGES},
     }
     with open_database(output.database) as records:
-        manifest = Manifest(
-            study.digest, records.digest()
-        )  # First, since a run may be adding cells.
+        # First, since a run may be adding cells.
+        manifest = Manifest(study.digest, records.digest())
         datasets = []
         for sweep in study.sweeps:
             numerics, held = fullest_numerics(sweep, records)

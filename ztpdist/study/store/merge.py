@@ -34,6 +34,7 @@ def merge(folders: Sequence[str | Path], out: str | Path, tolerance: float) -> S
         raise ValueError(f"--tolerance must be a number from 0 up, not {tolerance}.")
     studies = [stored_study(folder) for folder in folders]
     for study in studies:
+        Output(study.output).refuse_links(in_tensors=True)  # Copying would follow them.
         if target.is_relative_to(study.output.resolve()):
             raise ValueError(f"--out: {out} lies within {study.output}.")
     config = _joined_study(studies) | {"output": str(out)}
@@ -47,6 +48,7 @@ def merge(folders: Sequence[str | Path], out: str | Path, tolerance: float) -> S
                     cells = _new_cells(study, records, joined, tolerance)
                     while some := list(itertools.islice(cells, _AT_ONCE)):
                         joined.save(some)
+                    joined.save_masks(records.masks())
         for study in studies:
             for store in Output(study.output).tensors.glob("*.zarr"):
                 if not (output.tensors / store.name).exists():
@@ -158,13 +160,13 @@ def _join_code(studies: list[Study], config: dict[str, Any], output: Output) -> 
         use
         for study in studies
         for use in study.loader.declarations
-        if study.loader.find(use)[0].sources
+        if study.loader.locate(use).sources
     }
     for preferred in studies:
         files = (file for s in (*studies, preferred) for file in s.loader.sources.files.values())
         save_replay(output, config, dict(files), declarations)
         loader = PluginLoader(output.code)
-        if all(str(loader.fingerprint(use)) == declarations[use].version for use in local):
+        if all(str(loader.locate(use).fingerprint()) == declarations[use].version for use in local):
             return
     raise ValueError(
         "The folders have modules of one name, and none holds all the functions as they were "

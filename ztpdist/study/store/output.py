@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ztpdist.io.writing import FORMAT_KEY, check_format, write_text
+from ztpdist.io.writing import FORMAT_KEY, LEFTOVERS, check_format, write_text
 from ztpdist.study.config.study_file import REPLAY_FILE, STATE_FOLDER
 from ztpdist.study.store.processes import Process
 
@@ -77,6 +79,7 @@ class Output:
                     "Name a new or empty folder."
                 )
             return
+        self.refuse_links()
         made = self._read().get("experiments", [])
         added = (self.tables, self.replay, self.code) if self._read()[FORMAT_KEY] < 2 else ()
         for path in filter(Path.exists, added):
@@ -88,18 +91,36 @@ class Output:
                         f"{path} was not made by ztpdist. Move it, or rename the experiment."
                     )
 
+    def check_format(self) -> None:
+        self._read()
+
+    def refuse_links(self, in_tensors: bool = False) -> None:
+        """A link among our own files would turn a write into one outside the folder."""
+        folders = [self.state, self.logs, self.figures, *self.folder.glob("*.zarr")]
+        paths = [self.tensors, *self.folder.glob(f"{self.database.name}*"), *folders]
+        within = (folder.rglob("*") for folder in folders + [self.tensors] * in_tensors)
+        if link := next(filter(Path.is_symlink, itertools.chain(paths, *within)), None):
+            raise ValueError(
+                f"{link} is a symbolic link, and ztpdist writes through none. "
+                "Remove it, or put a copy of what it points to in its place."
+            )
+
     def claim(self, experiments: list[str]) -> None:
         self.check_ownership(experiments)
+        self.refuse_links(in_tensors=True)
         self.state.mkdir(parents=True, exist_ok=True)
         made = sorted({*self._read().get("experiments", []), *experiments})
         write_text(
             self.state / "folder.json", json.dumps({FORMAT_KEY: FORMAT, "experiments": made})
         )
 
-    def forget_steps(self, unless: str) -> None:
-        """Remove the markers of other runs, whose outputs are about to be replaced."""
+    def clear_leftovers(self, but_run: str) -> None:
+        """Remove other runs' markers, and the drafts of killed writers. It needs both locks."""
+        drafts = [*self.folder.glob(LEFTOVERS), *self.tensors.glob(LEFTOVERS)]
+        for draft in [*drafts, *self.figures.rglob(LEFTOVERS)]:
+            shutil.rmtree(draft, ignore_errors=True)
         for marker in self.state.glob("*.done"):
-            if unless not in marker.name:
+            if but_run not in marker.name:
                 marker.unlink(missing_ok=True)
 
     def lock(self, name: str, seconds: float) -> FileLock:
@@ -122,6 +143,8 @@ class Output:
     def is_in_use(self) -> bool:
         if self._runner():
             return True
+        if self.state.is_symlink() or (self.state / "write.lock").is_symlink():
+            return False
         try:
             if (self.state / "write.lock").exists():  # A run on another machine shows only here.
                 self.lock("write", 0).release()

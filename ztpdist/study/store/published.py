@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from ztpdist.io.writing import FORMAT_KEY, check_format
+from ztpdist.io.zarr_store import open_dataset
 from ztpdist.study.config import cells
 from ztpdist.study.config.cells import Study, Sweep, label
 from ztpdist.study.store.database import NOT_ASKED, PENDING, CellDatabase
@@ -73,7 +74,7 @@ def _published(output: Output, experiment: str) -> xr.Dataset | None:
     if not Manifest.read(output).finds_intact(output, path):  # Zarr reads a lost chunk as NaN.
         return None
     try:
-        dataset = xr.open_zarr(path, chunks=None).load().drop_encoding()
+        dataset = open_dataset(path).load().drop_encoding()
     except (OSError, ValueError, KeyError, RuntimeError):
         return None
     check_format(path, dataset.attrs[FORMAT_KEY], DATASET_FORMAT)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ztpdist.io.writing import replacing
-from ztpdist.plugins import PluginLoader
+from ztpdist.plugins.loader import Declaration
+from ztpdist.plugins.read_only import ReadOnlyLoader
 from ztpdist.study.config.cells import Study
-from ztpdist.study.config.schema import load_config
+from ztpdist.study.config.schema import Config, load_config
 from ztpdist.study.config.study_file import write_study_file
 from ztpdist.study.store.output import Output
 
@@ -71,8 +72,24 @@ def stored_study(folder: str | Path) -> Study:
             if output.state.is_dir()
             else f"{folder} is not the output folder of a study."
         )
-    output.check_ownership([])
+    output.check_format()
     config = load_config([output.replay], {"output": str(output.folder)})
-    declarations = output.code / _DECLARATIONS
-    known = json.loads(declarations.read_bytes()) if declarations.exists() else {}
-    return Study(config, PluginLoader(config.code, known))
+    return Study(config, ReadOnlyLoader(config.code, _declarations(config), as_stored=True))
+
+
+def described_study(file: str | Path, overrides: Mapping[str, object] | None = None) -> Study:
+    """The study of a study file as it is now. It imports none of its functions either."""
+    return Study.load(
+        file,
+        overrides=overrides,
+        loader_for=lambda config: ReadOnlyLoader(config.code, _declarations(config)),
+    )
+
+
+def _declarations(config: Config) -> dict[str, Declaration]:
+    """What the last run learned by importing the user's functions."""
+    path = Output(Path(config.output).expanduser()).code / _DECLARATIONS
+    try:
+        return {use: Declaration(*known) for use, known in json.loads(path.read_bytes()).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}

@@ -39,6 +39,8 @@ def repair(path: Path) -> str:
             while some := list(itertools.islice(found, 1000)):
                 sound.save(some)
                 kept += len(some)
+            with suppress(*_UNREADABLE):  # A run draws again any that are lost.
+                sound.save_masks(CellDatabase(db).masks())
         os.rename(path, aside)
     return f"{path} was damaged, and is now {aside.name}. {kept:,} of its cells were recovered."
 

@@ -18,6 +18,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ztpdist.data.chunked import Region, regions
 from ztpdist.io.writing import FORMAT_KEY, check_format, replacing, write_text
+from ztpdist.io.zarr_store import checked_store
 from ztpdist.model.cp import CPModel, DenseModel
 from ztpdist.model.returned import UNKNOWN_RANK
 from ztpdist.model.simulation import Setting, Truth, rates_within
@@ -49,7 +50,7 @@ class StoredTensor:
     def read(self, name: str, region: Region = ()) -> np.ndarray:
         try:
             if name not in self._arrays:
-                self._arrays[name] = zarr.open_array(self.path / name, mode="r")
+                self._arrays[name] = zarr.open_array(checked_store(self.path / name), mode="r")
             values = self._arrays[name][region]
         except _UNREADABLE as error:
             raise self._damaged(name, error) from None
@@ -60,7 +61,7 @@ class StoredTensor:
     def truth(self) -> Truth:
         if isinstance(self.setting, Setting) and self.setting.generator.version:
             with suppress(*_UNREADABLE):
-                if zarr.open_group(self.path, mode="r").attrs["dense"]:
+                if zarr.open_group(checked_store(self.path), mode="r").attrs["dense"]:
                     return DenseModel(self.read("rates"), UNKNOWN_RANK)
         return CPModel(tuple(self.read(f"factor_{n}") for n in range(len(self.setting.shape))))
 
@@ -139,7 +140,7 @@ def _data(setting: DataSetting, name: str) -> np.ndarray:
 def _ensure_group(path: Path, described: dict[str, Any]) -> None:
     attributes = json.loads(json.dumps({FORMAT_KEY: FORMAT, **described}))
     try:
-        group = zarr.open_group(path, mode="r+")
+        group = zarr.open_group(checked_store(path, write=True), mode="r+")
         found = int(group.attrs[FORMAT_KEY])  # type: ignore[arg-type]
     except _UNREADABLE:
         with replacing(path) as draft:
@@ -152,7 +153,7 @@ def _ensure_group(path: Path, described: dict[str, Any]) -> None:
 
 def _ensure_array(path: Path, **layout: Any) -> Any:
     try:
-        array = zarr.open_array(path, mode="r+")
+        array = zarr.open_array(checked_store(path, write=True), mode="r+")
         if (array.shape, array.chunks, array.fill_value) == (
             layout["shape"],
             layout["chunks"],
