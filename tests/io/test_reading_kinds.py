@@ -13,18 +13,9 @@ import scipy.io
 import scipy.sparse
 import xarray as xr
 
-from ztpdist import read_counts
+from ztpdist import fit, read_counts
 
 GRID = np.array([[1, 2, 3], [4, 5, 6]])
-
-
-@pytest.fixture
-def read(tmp_path):
-    def from_text(text, *arguments, file="t.csv", **options):
-        (tmp_path / file).write_text(text, encoding="utf-8")
-        return read_counts(tmp_path / file, *arguments, **options)
-
-    return from_text
 
 
 def shown(counts, mode):
@@ -362,6 +353,9 @@ def test_anndata(tmp_path):
     assert "umi" in counts.notes[0]
     with pytest.raises(ValueError, match="fractional"):
         read_counts(tmp_path / "a.h5ad", name="X")
+    for given in (data, anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")):
+        assert np.array_equal(read_counts(given, "gene,cell").to_numpy(), GRID.T)
+    assert fit(data, rank=1, method="poisson").rates().sel(gene="h").sum() == pytest.approx(7, 0.01)
 
 
 def test_without_anndata_the_message_says_what_to_install(read, monkeypatch):

@@ -64,7 +64,7 @@ def _fit(args: argparse.Namespace) -> None:
     from ztpdist.report.fit_folder import check_folder, save_fit
     from ztpdist.report.verdict import judge
 
-    check_folder(args.out, args.overwrite, (args.file, args.known))
+    check_folder(args.out, args.overwrite, (*args.file, args.known))
     top = check_whole("--top", args.top, 1)
     counts = read_counts(args.file, **_reading(args))
     Grouping(counts.labels or Labels.default(counts.shape), args.totals)  # Fails before the wait.
@@ -78,7 +78,7 @@ def _fit(args: argparse.Namespace) -> None:
     options |= {"seed": args.seed, "threads": args.cores, "known": _known(args, counts.reading)}
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
     origin = {"source": args.file, "totals": args.totals}
-    save_fit(result, args.out, args.overwrite, top, Path(args.file).name, **origin)
+    save_fit(result, args.out, args.overwrite, top, Path(args.file[0]).name, **origin)
     verdict = judge(result)
     doubts = (f"Doubt: {text}" for passed, text in verdict.checks if not passed)
     print(verdict.headline, *verdict.details, *doubts, sep="\n")
@@ -146,7 +146,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     inspect = command(_inspect, "show how a file is read")
     for sub in (fit, check, inspect):
-        sub.add_argument("file", metavar="FILE")
+        sub.add_argument("file", metavar="FILE", nargs="+", help="or several, or their folder")
         for name, option in OPTIONS.items():
             about = option.metadata["about"].replace("%", "%%")
             flag: dict[str, Any] = {"nargs": "?", "const": "true"} if name == "cumulative" else {}

@@ -1,7 +1,8 @@
 """The rows that are absent inside a bin of time, such as the hours that a day lacks.
 
 A row was due if its series has one at that time on most of the days around, or in most of the weeks
-around, and that weekday is not one that it mostly leaves out. So opening hours lack nothing.
+around, both before and after, and that weekday is not one that it mostly leaves out. So opening
+hours lack nothing, even when they change.
 """
 
 from __future__ import annotations
@@ -21,9 +22,11 @@ _SPARSEST = 30  # Steps for each row. Times that are sparser follow no schedule.
 
 
 class Absences(NamedTuple):
-    """Attributes:
-    coords: The cell of each absent row.
-    usual: The usual count of each present row, and then of each absent one.
+    """The rows that were due and are absent.
+
+    Attributes:
+        coords: The cell of each.
+        usual: The usual count of each present row, and then of each absent one.
     """
 
     coords: np.ndarray
@@ -57,9 +60,11 @@ def absent_rows(
     where = np.nonzero(active & ~present & ~_clocks_go_forward(grid, present))
     if not len(where[0]):
         return None
-    daily = _share_around(present, active, where, day, _DAYS_AROUND)
-    weekly = _share_around(present, active, where, week, _WEEKS_AROUND)
-    due = (np.fmax(daily, weekly) > 0.5) & ~(weekly < _FEW)
+    (daily, _), (weekly, on_both_sides) = (
+        _rows_around(present, active, where, *span)
+        for span in ((day, _DAYS_AROUND), (week, _WEEKS_AROUND))
+    )
+    due = (np.fmax(daily, weekly) > 0.5) & ~(weekly < _FEW) & on_both_sides
     if not due.any():
         return None
 
@@ -96,21 +101,23 @@ def _grid(times: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray, int, in
     return offsets // step, grid.astype("datetime64[s]"), next(cycles), next(cycles)
 
 
-def _share_around(
+def _rows_around(
     present: np.ndarray, active: np.ndarray, where: tuple[np.ndarray, ...], cycle: int, reach: int
-) -> np.ndarray:
-    """Of the active steps at the same phase within `reach` cycles, the share that have a row."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the active steps at the same phase within `reach` cycles, the share that have a row, and
+    whether some do both before and after. A side with under three such steps says nothing."""
     series, (turn, phase) = where[0], np.divmod(where[1], cycle)
 
-    def near(flags: np.ndarray) -> np.ndarray:
+    def before_and_after(flags: np.ndarray) -> np.ndarray:
         padded = np.pad(flags, ((0, 0), (cycle, -flags.shape[1] % cycle)))
         # The sums wrap around at 256, which leaves the small differences between them right.
         sums = padded.reshape(len(flags), -1, cycle).cumsum(axis=1, dtype=np.uint8)
-        high, low = np.minimum(turn + reach + 1, sums.shape[1] - 1), np.maximum(turn - reach, 0)
-        return sums[series, high, phase] - sums[series, low, phase]
+        edges = (turn + np.array([[-reach], [0], [1], [reach + 1]])).clip(0, sums.shape[1] - 1)
+        return np.diff(sums[series, edges, phase], axis=0)[::2]
 
+    rows, steps = before_and_after(present), before_and_after(active)
     with np.errstate(invalid="ignore"):  # NaN where there is no other such step.
-        return near(present) / (near(active) - 1)
+        return rows.sum(axis=0) / steps.sum(axis=0), ((rows > 0) | (steps < 3)).all(axis=0)
 
 
 def _clocks_go_forward(grid: np.ndarray, present: np.ndarray) -> np.ndarray:

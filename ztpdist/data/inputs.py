@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ztpdist.checks import check_choice
 from ztpdist.data.cells import unravel
 from ztpdist.data.chunked import ChunkedCounts, Region, loaded, regular_edges
 from ztpdist.data.counts import Counts, cell_set, check_counts, check_shape
+from ztpdist.data.features import GENES, numbered_apart, only_genes
 from ztpdist.data.labels import Labels
 
 
@@ -76,6 +79,8 @@ def _unwrap(data: Any) -> tuple[Any, Labels | None]:
     """Separate an array from its labels."""
     if isinstance(data, Counts | ChunkedCounts):
         return data, data.labels
+    if is_instance(data, "anndata.AnnData"):
+        return _unwrap(from_anndata(data))
     if is_instance(data, "pandas.Series") and data.index.nlevels > 1:
         return _unwrap(_from_long_series(data))
     if is_instance(data, "pandas.DataFrame"):
@@ -92,6 +97,32 @@ def _unwrap(data: Any) -> tuple[Any, Labels | None]:
     raise ValueError(
         f"Expected an array, not {type(data).__name__}. ztpdist.read_counts reads files."
     )
+
+
+def from_anndata(
+    data: Any, layer: str | None = None, keeps: Callable[[str], bool] = lambda kind: False
+) -> Counts:
+    """Cells by genes, from X or else the first layer that holds counts: X is often normalised."""
+    data = data.to_memory() if data.isbacked else data
+    layers = sorted(filter(None, data.layers), key=lambda name: "count" not in name.lower())
+    found = {"X": (data.X, data.var), **{name: (data.layers[name], data.var) for name in layers}}
+    found |= {} if data.raw is None else {"raw": (data.raw.X, data.raw.var)}
+    found = {name: pair for name, pair in found.items() if pair[0] is not None}
+    fault = "It is empty."
+    for name in [check_choice("layer", layer, found)] if layer else found:
+        matrix, genes = found[name]
+        try:
+            counts = loaded(as_counts(matrix))
+        except ValueError as error:
+            fault = f"In {name}: {error}"
+            continue
+        if len(found) > 1 and not layer:
+            note = f"The counts are those of {name}. --name picks one of {', '.join(found)}."
+            counts = counts.but(notes=(note,))
+        names = numbered_apart(data.obs_names), numbered_apart(genes.index)
+        kinds = np.asarray(genes.get("feature_types", [GENES] * len(genes)), str)
+        return only_genes(counts, Labels(("cell", "gene"), names), kinds, keeps)
+    raise ValueError(f"The AnnData holds no counts. {fault}")
 
 
 def _from_pandas(table: Any, name: str) -> Any:
@@ -178,14 +209,21 @@ def _from_chunks(array: Any, mask: Any, labels: Labels | None) -> ChunkedCounts:
     if mask is not None and _from_sparse(mask) is not None:
         raise ValueError("The mask of a Zarr or Dask array must be a NumPy, Zarr or Dask array.")
     masked = mask is not None or np.ma.isMA(getattr(array, "_meta", None))
-    all_known = array.dtype.kind != "f" and not masked
+    all_known = array.dtype.kind != "f" and not masked and not unwritten_value(array)
     read = partial(_read_chunk, array, mask)
     return ChunkedCounts(edges, read, labels=labels, all_known=all_known)
+
+
+def unwritten_value(array: Any) -> float | None:
+    """What a Zarr array holds where nothing was written, unless that is 0, which is a count."""
+    fill = array.fill_value if is_instance(array, "zarr.Array") else None
+    return fill if fill and not np.isnan(fill) else None
 
 
 def _read_chunk(array: Any, mask: Any, region: Region) -> Counts:
     chunk = array[region]
     chunk = chunk.compute() if hasattr(chunk, "compute") else chunk
+    chunk = np.ma.masked_equal(chunk, fill) if (fill := unwritten_value(array)) else chunk
     if mask is None and (sparse := _from_sparse(chunk)) is not None:
         return sparse
     chunk = chunk.todense() if hasattr(chunk, "todense") else chunk

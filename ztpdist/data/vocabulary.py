@@ -28,22 +28,22 @@ _LANGUAGES = (
 )
 
 
-def places(words: Iterable[str], kind: str) -> list[int] | None:
-    """Which month or weekday each word is, from 1, if one language has them all.
-
-    Where languages disagree, as Polish and Croatian do on `listopad`, only English decides.
-    """
-    plain = [word.casefold().rstrip(".") for word in words]
-    if not all(word.replace("-", "").isalpha() for word in plain):
-        return None
-    readings = set()
-    for language in _LANGUAGES.split():
+def readings(words: Iterable[str], kind: str) -> set[tuple[int, ...]]:
+    """Which month or weekday each word is, from 1: in English, or else in each other language."""
+    plain, found = [word.lower().rstrip(".") for word in words], set()
+    for language in _LANGUAGES.split() if all(w.replace("-", "").isalpha() for w in plain) else ():
         names = _names(language, kind)
         if all(word in names for word in plain):
-            readings.add(tuple(names[word] for word in plain))
+            found.add(tuple(names[word] for word in plain))
             if language == "en":
                 break
-    return list(readings.pop()) if len(readings) == 1 else None
+    return found
+
+
+def places(words: Iterable[str], kind: str) -> list[int] | None:
+    """Their one reading. None too if languages disagree, as Polish and Croatian do on listopad."""
+    found = readings(words, kind)
+    return list(found.pop()) if len(found) == 1 else None
 
 
 def place(word: str, kind: str) -> int:
@@ -62,7 +62,7 @@ def _names(language: str, kind: str) -> dict[str, int]:
     for context in ("format", "stand-alone"):
         for width in ("wide", "abbreviated"):
             for number, name in forms[context][width].items():
-                name = name.casefold().rstrip(".")
+                name = name.lower().rstrip(".")
                 bare = "".join(normalize("NFD", letter)[0] for letter in name)
                 for end in range(min(3, len(name)), len(name) + 1):
                     for start in (name[:end], bare[:end]):

@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import csv
-import lzma
-import os
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,24 +14,40 @@ import pandas as pd
 
 from ztpdist.checks import check_choice
 from ztpdist.data.counts import Counts
+from ztpdist.data.inputs import from_anndata, is_instance
 from ztpdist.data.labels import Labels
-from ztpdist.io.formats import arrays, sheets, tensor_text
+from ztpdist.io.formats import arrays, exports, sheets, tensor_text
 from ztpdist.io.formats.text import unpacked
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import columns, dates, zeros
 from ztpdist.io.tables.table import read_table
 
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-
 
 def read_counts(
     source: Any, modes: Sequence[str] | str | None = None, count: str | None = None, **more: Any
 ) -> Counts:
-    """Read counts from a file, a folder or a pandas DataFrame, with the `ReadOptions`."""
+    """Read labelled counts from an event log, a long or wide table, or a file of an array.
+
+    Args:
+        source: A file; a folder, list or pattern of tables; a DataFrame; or an AnnData.
+        modes: The columns that label a cell. `date:month` puts dates into bins.
+        count: The column of counts. Without it each row is one event, unless the table is wide.
+        **more: `wide`, `cumulative`, `repeats` and the other options in docs/reading.md.
+
+    Returns:
+        The counts. Their `notes` say what was decided or left out, and their `reading` has the
+        options that read a later file in the same way.
+
+    Examples:
+        >>> log = pd.DataFrame({"site": ["A", "A", "B"], "bird": ["owl", "owl", "tit"]})
+        >>> read_counts(log, modes=["site", "bird"]).to_numpy().tolist()
+        [[2.0, 0.0], [0.0, 1.0]]
+    """
     options = ReadOptions.of(modes=modes, count=count, **more)
     with opened(source, options) as found:
         if isinstance(found, sheets.Sheet):
             counts = zeros.counts_of(read_table(found, options), found, options)
+            counts = counts.but(notes=tuple(map(found.placed, counts.notes)))
         else:
             for name in ("exposure", "wide", "ignore", "where", "cumulative", "repeats"):
                 if getattr(options, name):
@@ -52,19 +63,23 @@ def opened(source: Any, options: ReadOptions) -> Iterator[sheets.Sheet | Counts]
     if isinstance(source, pd.DataFrame):
         yield sheets.from_frame(source)
         return
-    path = Path(os.path.expanduser(source))
-    try:
-        if not path.exists():
-            raise ValueError("there is no such file.")
-        with unpacked(path, options.name) as (file, name):
-            options = replace(options, name=name)
-            yield (
-                arrays.read(file, options)
-                or tensor_text.read(file, options)
-                or sheets.read(file, options)
-            )
-    except (ValueError, *_DAMAGED) as error:
-        raise ValueError(f"{path}: {str(error).strip()}") from None
+    if is_instance(source, "anndata.AnnData"):
+        yield from_anndata(source, options.name, options.keeps)
+        return
+    files, tables = exports.paths(source), {}
+    with ExitStack() as archives, exports.naming(files):
+        for path in files:
+            with exports.naming([path]):
+                file, name = archives.enter_context(unpacked(path, options.name))
+                own = replace(options, name=name)
+                found = (
+                    arrays.read(file, own) or tensor_text.read(file, own) or sheets.read(file, own)
+                )
+                if isinstance(found, sheets.Sheet):
+                    tables[path] = found
+                elif len(files) > 1:
+                    raise ValueError("it is an array, and only tables are read together.")
+        yield found if len(files) == 1 else exports.stacked(tables, options)
 
 
 def read_cells(

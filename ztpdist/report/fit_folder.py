@@ -13,6 +13,7 @@ from ztpdist.data.counts import Counts
 from ztpdist.data.labels import Labels
 from ztpdist.io.completing import completed_table
 from ztpdist.io.folders import current, replacing_folder
+from ztpdist.io.formats.exports import paths
 from ztpdist.io.formats.tensor_text import ktensor_text
 from ztpdist.io.writing import spreadsheet_text, write_text
 from ztpdist.results.fit import Fit
@@ -70,7 +71,7 @@ def save_fit(
     if not isinstance(fit, Fit):
         raise ValueError("save_fit takes the result of fit. For a matrix, save its rates().")
     folder = Path(folder).expanduser()
-    check_folder(folder, overwrite, [source] if isinstance(source, str | Path) else [])
+    check_folder(folder, overwrite, paths(source) if isinstance(source, str | Path | list) else [])
 
     reading = reading or (fit.counts.reading if fit.counts else None)
     components = np.arange(1, fit.rank + 1)

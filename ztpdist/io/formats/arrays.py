@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ztpdist.checks import check_choice
 from ztpdist.data.chunked import loaded
 from ztpdist.data.counts import Counts
-from ztpdist.data.inputs import as_counts
-from ztpdist.io.formats import single_cell
+from ztpdist.data.inputs import as_counts, from_anndata, unwritten_value
+from ztpdist.io.formats import ten_x
 from ztpdist.io.formats.text import kind, open_bytes
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables.columns import without_codes
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def read(path: Path, options: ReadOptions) -> Counts | None:
@@ -39,9 +42,13 @@ def read(path: Path, options: ReadOptions) -> Counts | None:
 
         with open_bytes(path) as stream:
             counts = _counts(mmread(stream, spmatrix=False), options)
-        return single_cell.with_side_labels(counts, path, options)
+        return ten_x.with_side_labels(counts, path, options)
     if kind(path) == ".h5ad":
-        return single_cell.h5ad(path, options)
+        try:
+            from anndata import read_h5ad
+        except ImportError:
+            raise ValueError("reading it needs anndata: pip install 'ztpdist[anndata]'.") from None
+        return from_anndata(read_h5ad(path), options.name, options.keeps)
     if kind(path) == ".mat":
         return _matlab(path, name, options)
     if kind(path) in (".nc", ".nc4", ".netcdf", ".cdf"):
@@ -55,6 +62,7 @@ def _counts(array: Any, options: ReadOptions) -> Counts:
         array.data = without_codes(array.data, options)
     elif options.missing:
         values = without_codes(np.asarray(array), options)
+        values = np.ma.masked_equal(values, fill) if (fill := unwritten_value(array)) else values
         array = array.copy(data=values) if hasattr(array, "dims") else values
     return loaded(as_counts(array))
 
@@ -85,7 +93,7 @@ def _netcdf(path: Path, name: str | None, options: ReadOptions) -> Counts:
 
     with xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_coords="all") as data:
         array = _choose({str(key): one for key, one in data.items() if one.ndim > 1}, name)
-        coords = {mode: array[mode].load() for mode in array.dims}
+        coords = _coordinates(data, array)
     with netCDF4.Dataset(path) as data:  # It knows what an unwritten part holds. xarray does not.
         stored = dask.array.from_array(
             data[str(array.name)], lock=True, meta=np.empty(0), asarray=False
@@ -115,10 +123,33 @@ def _zarr(path: Path, name: str | None) -> Any:
     data = xr.open_zarr(group, consolidated=False, decode_cf=False)
     if array.metadata.zarr_format == 2 and array.fill_value == 0:
         data[name].attrs.pop("_FillValue", None)  # xarray would take Zarr's default for unknown.
+    if fill := unwritten_value(array):  # In format 3, xarray takes it for a count.
+        data[name].attrs.setdefault("_FillValue", fill)
     if "scale_factor" in array.attrs:  # A whole one would make xarray unpack NaN to integers.
         data[name].attrs["scale_factor"] = float(data[name].attrs["scale_factor"])
     data = xr.decode_cf(data, decode_times=False, decode_timedelta=False)
-    return _decoded(data[name], "scale_factor" in array.attrs)
+    named = data[name].assign_coords(_coordinates(data, data[name]))
+    return _decoded(named, "scale_factor" in array.attrs)
+
+
+def _coordinates(data: xr.Dataset, array: xr.DataArray) -> dict[Hashable, xr.Variable]:
+    """A mode that is only numbered takes the names in a variable beside it, as stations do."""
+    found = {}
+    for mode in array.dims:
+        beside = [one for one in data.variables.values() if one.dims == (mode,)]
+        names = [one for one in beside if one.dtype.kind in "OSUT" or "cf_role" in one.attrs]
+        names = [one for one in names if len(set(one.values.tolist())) == one.size]
+        own = array[mode].variable
+        if names and own.dtype.kind in "iu" and "units" not in own.attrs:
+            own = max(names, key=lambda one: "cf_role" in one.attrs)
+        if own.dtype.kind in "OS":
+            texts = [
+                t.decode(errors="replace").strip() if isinstance(t, bytes) else t
+                for t in own.values
+            ]
+            own = own.to_base_variable().copy(data=np.array(texts, object))
+        found[mode] = own.load()
+    return found
 
 
 def _decoded(array: Any, scaled: bool) -> Any:

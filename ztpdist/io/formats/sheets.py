@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ztpdist.checks import require_memory, suggest
-from ztpdist.io.formats import headers
+from ztpdist.io.formats import headers, workbooks
 from ztpdist.io.formats.text import encoding_of, kind, open_text
 from ztpdist.io.options import ReadOptions, fold, split_unit
 
@@ -32,11 +32,13 @@ class Sheet:
     """`load` takes the positions of the columns needed, and gives a frame with positions for names.
 
     Its index is each row's number as the user would find it. `rows` says how many are enough.
+    `placed` adds to a message which file each of its rows is in, if there are several.
     """
 
     header: list[str]
     load: Callable[..., pd.DataFrame]
     usual_decimal: str | None = "."
+    placed: Callable[[str], str] = str
 
     def matches(self, name: str) -> list[int]:
         exact = [at for at, column in enumerate(self.header) if column == name]
@@ -63,22 +65,30 @@ def read(path: Path, options: ReadOptions) -> Sheet:
     if kind(path) in WORKBOOKS:
         return _workbook(path, options)
     if path.is_dir():
-        raise ValueError("this folder is not a Zarr store, a Parquet dataset or a 10x matrix.")
+        raise ValueError("this folder holds no table, Zarr store or 10x matrix.")
     return _delimited(path, options, encoding_of(path, options.encoding))
 
 
 def from_frame(frame: pd.DataFrame) -> Sheet:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    table = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+    table = _without_periods(frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True))
     levels = [name if isinstance(name, tuple) else (name,) for name in frame.columns]
     header = [" ".join(map(str, name)).strip() for name in levels]
     return Sheet(header, lambda needed, rows=None: table[list(needed)])
 
 
+def _without_periods(frame: pd.DataFrame) -> pd.DataFrame:
+    for at in frame.columns:
+        if isinstance(frame[at].dtype, pd.PeriodDtype):
+            frame[at] = frame[at].dt.start_time
+    return frame
+
+
 def _parquet(path: Path) -> Sheet:
     from pyarrow import dataset
 
+    pa.array(pd.array([], "period[D]"))  # Until pandas has met one, Arrow reads periods as numbers.
     data = dataset.dataset(path, format="parquet", partitioning="hive")
     names = [name for name in data.schema.names if not name.startswith("__index_level_")]
 
@@ -86,7 +96,7 @@ def _parquet(path: Path) -> Sheet:
         chosen = [names[at] for at in needed]
         table = data.head(rows, columns=chosen) if rows else data.to_table(chosen)
         frame = table.to_pandas(ignore_metadata=True).set_axis(list(needed), axis=1)
-        return frame.set_axis(frame.index + 1)
+        return _without_periods(frame.set_axis(frame.index + 1))
 
     return Sheet([name.strip() for name in names], load)
 
@@ -115,15 +125,22 @@ def _workbook(path: Path, options: ReadOptions) -> Sheet:
     if len(rivals) > 1:
         raise ValueError(f"the sheets {', '.join(rivals)} could all be meant. Choose with --name.")
     _, row, header = found[title]
-    frame = pd.DataFrame(cells[title][row + 1 :], columns=range(len(header)), dtype=object)
+    number, body = book.sheet_names.index(title), cells[title]
+    if kind(path) in (".xlsx", ".xlsm"):
+        workbooks.mark_uncalculated(path, number, body)
+    body = [[*map(workbooks.to_the_second, line)] for line in body[row + 1 :]]
+    frame = pd.DataFrame(body, dtype=object).reindex(columns=range(len(header)))
     frame.index += row + 2
     labelling = {fold(split_unit(mode)[0]) for mode in options.row_modes}
-    for (top, at), (bottom, _) in pages[title].merged_cell_ranges or ():
+    is_ods = kind(path) == ".ods"
+    merged = workbooks.merged_in_ods(path, number) if is_ods else pages[title].merged_cell_ranges
+    for (top, at), (bottom, _) in sorted(merged or (), reverse=True):
         # A merged label stands for each of its rows. A merged count was counted once.
         if top + 1 in frame.index and at < len(header):
             value = frame.at[top + 1, at]
             if isinstance(value, str) or fold(header[at]) in labelling:
-                frame.loc[top + 1 : bottom + 1, at] = value
+                covered = frame.loc[top + 1 : bottom + 1, at]  # pandas writes some too long.
+                frame.loc[covered.index[covered == ""], at] = value
     return Sheet(header, lambda needed, rows=None: frame[list(needed)])
 
 

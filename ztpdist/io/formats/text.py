@@ -5,10 +5,11 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
-import re
 import shutil
 import tarfile
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,10 +18,12 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 
 from ztpdist.checks import check_choice
+from ztpdist.io.words import NOT_DATA
+
+DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 _SAMPLE_BYTES = 2**22
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_NOT_DATA = re.compile(r"(?i)(^|/)(\.|__MACOSX|readme|licen[cs]e)")
 
 
 def kind(path: Path) -> str:
@@ -42,7 +45,7 @@ def unpacked(path: Path, name: str | None) -> Iterator[tuple[Path, str | None]]:
                 archive.extractall(scratch, filter="data")
         root = Path(scratch)
         every = {p.relative_to(root).as_posix(): p for p in sorted(root.rglob("*"))}
-        files = {text: p for text, p in every.items() if p.is_file() and not _NOT_DATA.search(text)}
+        files = {text: p for text, p in every.items() if p.is_file() and not NOT_DATA.search(text)}
         markers = ("*.mtx*", "zarr.json", ".zgroup", ".zarray", "*=*")  # Of folders read whole.
         folders = {p.parent for marker in markers for p in root.rglob(marker)}
         tops = [p for p in folders if not folders & set(p.parents) and "__MACOSX" not in p.parts]

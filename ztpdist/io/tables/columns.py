@@ -111,6 +111,10 @@ def _natural_order(texts: list[str]) -> np.ndarray:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
 
 
+def is_empty(column: pd.Series) -> bool:
+    return not re.match(r"\d", _text(column.iloc[0])) and not any(distinct(column)[1])
+
+
 def holds_only_words(column: pd.Series, options: ReadOptions) -> bool:
     unknown = {*words.UNKNOWN, *map(_plain, options.missing)}
     if re.match(r"\d", _text(column.iloc[0])):

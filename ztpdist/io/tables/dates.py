@@ -55,7 +55,9 @@ def is_date(text: str) -> bool:
     fields = _fields(text)
     if "a" in fields:
         return 4 in (len(fields["a"]), len(fields["c"])) or ("/" in text and len(fields["c"]) == 2)
-    return bool(vocabulary.place(fields["name"], vocabulary.MONTHS) if "name" in fields else fields)
+    return bool(
+        vocabulary.readings([fields["name"]], vocabulary.MONTHS) if "name" in fields else fields
+    )
 
 
 def is_month(text: str) -> bool:

@@ -31,10 +31,10 @@ def find(
     if (
         not options.repeats
         and some is not None
-        and _repeats(frame.iloc[some], at_modes, at_others, values[some])[1]
+        and _repeats(frame.iloc[some], at_modes, at_others, values[some], options)[1]
     ):
         return none
-    repeats, is_chance = _repeats(frame, at_modes, at_others, values)
+    repeats, is_chance = _repeats(frame, at_modes, at_others, values, options)
     return none if is_chance and not options.repeats else repeats
 
 
@@ -62,14 +62,22 @@ def _some_cells(frame: pd.DataFrame, at_modes: list[int]) -> np.ndarray | None:
 
 
 def _repeats(
-    frame: pd.DataFrame, at_modes: list[int], at_others: list[int], values: np.ndarray
+    frame: pd.DataFrame,
+    at_modes: list[int],
+    at_others: list[int],
+    values: np.ndarray,
+    options: ReadOptions,
 ) -> tuple[np.ndarray, bool]:
     """The rows that repeat another, and whether chance explains them."""
 
     def again(*keys: np.ndarray) -> np.ndarray:
         return pd.DataFrame(dict(enumerate(keys))).duplicated().to_numpy()
 
-    cell = [columns.codes(frame[at]) for at in at_modes]
+    files = frame.index.to_numpy() // ROWS_A_FILE
+    cell = [
+        _label_codes(frame[at], options) if files.any() else columns.codes(frame[at])
+        for at in at_modes
+    ]
     if not (shared := again(*cell)).any():
         return shared, True
     count = pd.util.hash_pandas_object(pd.DataFrame(values).assign(any=0), index=False).to_numpy()
@@ -79,7 +87,6 @@ def _repeats(
     if same[counted].sum() > 0.9 * shared[counted].sum() and len(np.unique(values[same])) > 2:
         others = []
     repeats, shared = again(*cell, *others, count), again(*cell, *others)
-    files = frame.index.to_numpy() // ROWS_A_FILE
     if (clash := shared & ~repeats & ~again(*cell, *others, files)).any():
         raise ValueError(
             f"row {frame.index[clash.argmax()]:,} is for the same cell as a row of an earlier "
@@ -88,3 +95,15 @@ def _repeats(
     in_a_row = np.convolve(repeats[counted], np.ones(_RUN)).max() if counted.any() else 0
     is_chance = 2 * repeats[counted].sum() < max(shared[counted].sum(), 1) and in_a_row < _RUN
     return repeats, is_chance
+
+
+def _label_codes(column: pd.Series, options: ReadOptions) -> np.ndarray:
+    """Files may write one date or number in different ways."""
+    try:
+        return (
+            columns.codes(column)
+            if column.dtype.kind == "M"
+            else columns.labels(column, "", options)[0]
+        )
+    except ValueError:
+        return columns.codes(column)

@@ -50,7 +50,7 @@ def data_rows(
 ) -> tuple[pd.DataFrame, int]:
     """Without empty rows, repeats of the header, footnotes, and rows that lack a label."""
     says = {at: _matcher(frame[at]) for at in at_modes}
-    timed = binned | {at for at in at_modes if _is_time(frame[at], header[at])}
+    timed = binned | {at for at in at_modes if is_time(frame[at], header[at])}
     # NA may be Namibia, but it is no hour.
     blanks = [says[at](*UNKNOWN) if at in timed else says[at]("") for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)
@@ -93,7 +93,7 @@ def data_rows(
     return frame[keep], left_out + int((~keep).sum())
 
 
-def _is_time(column: pd.Series, name: str) -> bool:
+def is_time(column: pd.Series, name: str) -> bool:
     some = columns.texts(column.head(5).astype(object))
     numbered = any(re.search(r"\d", text) for text in some)
     return bool(named_unit(name) and numbered) or any(map(dates.is_date, some))

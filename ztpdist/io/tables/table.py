@@ -49,8 +49,9 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
     frame = frame[rows.chosen(frame, header, where)] if where else frame
     frame, left_out = rows.data_rows(frame, header, at_modes, at_counts, binned, notes)
     if options.is_wide:
+        timed = any(rows.is_time(frame[at], header[at]) for at in at_modes)
         worded = [at for at in at_counts if columns.holds_only_words(frame[at], options)]
-        at_counts = wide.by_header(frame, header, at_counts, worded, options, notes)
+        at_counts = wide.by_header(frame, header, at_counts, worded, timed, options, notes)
         summed = sorted({*worded, *summed} - set(at_counts))
 
     def numbers(at: int) -> np.ndarray:

@@ -21,10 +21,14 @@ def by_header(
     header: list[str],
     at_counts: list[int],
     worded: list[int],
+    timed: bool,
     options: ReadOptions,
     notes: list[str],
 ) -> list[int]:
-    """Without the columns of words, those with no header, and those that stand beside dates."""
+    """Without the columns of words, those with no header, and those that stand beside dates.
+
+    If the rows are `timed`, an empty column may be a series that has yet to begin, and stays.
+    """
     dated = {at for at in at_counts if _is_time(header[at], options)}
     if len(dated) < 2 or any(header[at].isdigit() for at in set(at_counts) - dated):
         dated = set()
@@ -34,7 +38,7 @@ def by_header(
         if options.keeps(name) and name:
             kept.append(at)
         elif words.NO_HEADER.fullmatch(name):
-            if any(columns.distinct(frame[at])[1]):
+            if not columns.is_empty(frame[at]):
                 notes.append(f"Column {at + 1} has no header, and was left out.")
         elif at in worded and at not in dated:
             notes.append(
@@ -43,6 +47,8 @@ def by_header(
             )
         elif words.ANNOTATION.fullmatch(name):
             notes.append(_left_out(name, "is named like a remark on the counts"))
+        elif not (timed or dated) and columns.is_empty(frame[at]):
+            notes.append(_left_out(name, "is empty"))
         elif words.TOTAL.fullmatch(name):
             notes.append(_left_out(name, "is a total"))
         elif dated and at not in dated:

@@ -40,11 +40,12 @@ class DataSetting(Sampled):
         from ztpdist.io.reading import read_counts
 
         options = dict(source)
-        path = Path(options.pop("file")).expanduser()
+        files = options.pop("file")
+        path = _first(files)
         if stored := _stored_attributes(path):
             shape, *rest = stored["counts"]
             return cls(tuple(shape), *rest, seed, stored["source"], path)  # type: ignore[call-arg,arg-type]
-        counts = read_counts(path, **options)
+        counts = read_counts(files, **options)
         if counts.size > MAX_CELLS:
             raise ValueError(f"{path} has {counts.size:,} cells; a study takes {MAX_CELLS:,}.")
         exposure = counts.exposure
@@ -68,7 +69,11 @@ class DataSetting(Sampled):
         return vars(self) | {"counts": None}  # Workers read them from the output folder.
 
     def __str__(self) -> str:
-        return Path(self.source["file"]).name
+        return _first(self.source["file"]).name
+
+
+def _first(files: str | list[str]) -> Path:
+    return Path(files[0] if isinstance(files, list) else files).expanduser()
 
 
 def _stored_attributes(path: Path) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -53,6 +54,8 @@ def _as_delta(value: Any) -> Any:
 
 
 def _as_data(value: Any) -> Any:
+    if isinstance(value, list):
+        return {"file": [*map(str, value)]}
     return {"file": str(value)} if isinstance(value, str | Path) else value
 
 
@@ -76,7 +79,7 @@ class Solver(Section):
 
 
 class _File(Section):
-    file: str
+    file: str | Annotated[list[str], Field(min_length=1)]
 
     @model_validator(mode="before")
     @classmethod
@@ -211,9 +214,15 @@ def _layer(path: str | Path) -> Mapping[str, Any]:
 def _with_data_found(experiment: Experiment, folder: Path) -> Experiment:
     """A data file that is not where the command is run may be beside the study file."""
     data: Any = experiment.data
-    if data is None or os.path.exists(data.file) or not (folder / data.file).exists():
+    if data is None:
         return experiment
-    found = data.model_copy(update={"file": str(folder / data.file)})
+
+    def located(file: str) -> str:
+        here, beside = (os.path.exists(f) or glob.glob(f) for f in (file, str(folder / file)))
+        return str(folder / file) if beside and not here else file
+
+    files = [*map(located, data.file)] if isinstance(data.file, list) else located(data.file)
+    found = data.model_copy(update={"file": files})
     return experiment.model_copy(update={"data": found})
 
 
