@@ -7,12 +7,13 @@ hours lack nothing, even when they change.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.cells import cell_keys
+from ztpdist.data.cells import cell_keys, unravel
 
 _DAY = 86_400
 _DAYS_AROUND, _WEEKS_AROUND = 28, 8  # On each side: short enough to follow a season's schedule.
@@ -26,10 +27,12 @@ class Absences(NamedTuple):
 
     Attributes:
         coords: The cell of each.
-        usual: The usual count of each present row, and then of each absent one.
+        beside: The rows that are present in those cells, or in cells with a blank row.
+        usual: The usual count of each of those, and then of each absent row.
     """
 
     coords: np.ndarray
+    beside: np.ndarray
     usual: np.ndarray
 
 
@@ -41,13 +44,17 @@ def absent_rows(
     if len(distinct) <= len(starts):
         return None
     steps, grid, day, week = _grid(distinct.view(times.dtype).astype("datetime64[s]"), len(times))
-    others = [index for other, index in enumerate(coords) if other != mode]
-    series, _ = pd.factorize(cell_keys(others, [index.max() + 1 for index in others]))
-    shape = int(series.max()) + 1, len(grid)
+    others = [other for other in range(len(coords)) if other != mode]
+    sizes = [int(coords[other].max()) + 1 for other in others]
+    series, shape = (
+        cell_keys([coords[other] for other in others], sizes),
+        (math.prod(sizes), len(grid)),
+    )
     if not 0 < shape[0] * shape[1] <= _SPARSEST * len(times):
         return None
-    step, present = steps[codes], np.zeros(shape, bool)
-    present[series, step] = True
+    present, place = np.zeros(shape, bool), series * shape[1]
+    place += steps.take(codes)
+    present.ravel()[place] = True
     if present.all():
         return None
 
@@ -57,7 +64,9 @@ def absent_rows(
     active = np.logical_or.reduceat(present, firsts, axis=1)[:, bin_at]
     first, last = present.argmax(axis=1), shape[1] - present[:, ::-1].argmax(axis=1)
     active &= (np.arange(shape[1]) >= first[:, None]) & (np.arange(shape[1]) < last[:, None])
-    where = np.nonzero(active & ~present & ~_clocks_go_forward(grid, present))
+    where = np.divmod(
+        np.flatnonzero(active & ~present & ~_clocks_go_forward(grid, present)), shape[1]
+    )
     if not len(where[0]):
         return None
     (daily, _), (weekly, on_both_sides) = (
@@ -68,21 +77,32 @@ def absent_rows(
     if not due.any():
         return None
 
-    cycle, known = day if day > 1 else week, ~np.isnan(values)
-    phase = series * cycle + step % cycle
-    sums, rows = (np.bincount(phase, w, shape[0] * cycle) for w in (np.nan_to_num(values), known))
-    usual = (sums + 0.5) / (rows + 0.5)
-    absent_phase = where[0] * cycle + where[1] % cycle
+    cycle, blank = day if day > 1 else week, np.isnan(values)
+    sums = np.bincount(
+        place, np.where(blank, 0, values) if blank.any() else values, present.size
+    ).reshape(shape)
+    known = present.copy()
+    known.ravel()[place[blank]] = False
+    usual = (_by_phase(sums, cycle) + 0.5) / (_by_phase(known, cycle) + 0.5)
     if not (values == 0).any():
-        due &= usual[absent_phase] >= _NEVER_ZERO
-    example = np.empty(shape[0], np.int64)
-    example[series] = np.arange(len(series))
-    cells = coords[:, example[where[0][due]]]
-    cells[mode] = bins[where[1][due]]
-    # Several rows for one time, such as one for each sex, are absent together.
-    rows_a_step = len(times) / np.count_nonzero(present)
-    sizes = np.r_[usual[phase], rows_a_step * usual[absent_phase[due]]]
-    return Absences(cells, sizes) if due.any() else None
+        due &= usual[where[0], where[1] % cycle] >= _NEVER_ZERO
+    lacking, steps = where[0][due], where[1][due]
+    is_partial = np.zeros((shape[0], len(starts)), bool)
+    is_partial[lacking, bins[steps]] = is_partial[series[blank], coords[mode][blank]] = True
+    beside = np.flatnonzero(is_partial[:, bins].ravel()[place])
+    # Several rows for one time, such as one for each sex, share its usual count.
+    _, time, rows = np.unique(place[beside], return_inverse=True, return_counts=True)
+    own = usual[series[beside], place[beside] % shape[1] % cycle] / rows[time]
+    cells = np.insert(unravel(lacking, sizes), mode, bins[steps], axis=0)
+    return Absences(cells, beside, np.r_[own, usual[lacking, steps % cycle]]) if due.any() else None
+
+
+def _by_phase(matrix: np.ndarray, cycle: int) -> np.ndarray:
+    """For each series, the sum at each step of the cycle."""
+    whole = matrix.shape[1] // cycle * cycle
+    sums = matrix[:, :whole].reshape(len(matrix), -1, cycle).sum(axis=1)
+    sums[:, : matrix.shape[1] - whole] += matrix[:, whole:]
+    return sums
 
 
 def _grid(times: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray, int, int]:
@@ -117,7 +137,7 @@ def _rows_around(
 
     rows, steps = before_and_after(present), before_and_after(active)
     with np.errstate(invalid="ignore"):  # NaN where there is no other such step.
-        return rows.sum(axis=0) / steps.sum(axis=0), ((rows > 0) | (steps < 3)).all(axis=0)
+        return rows.sum(axis=0) / steps.sum(axis=0), np.logical_and(*(rows > 0) | (steps < 3))
 
 
 def _clocks_go_forward(grid: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -69,14 +69,22 @@ class Partial(NamedTuple):
         coords: np.ndarray,
         cell: np.ndarray,
         values: np.ndarray,
-        usual: np.ndarray,
-        bounds: np.ndarray,
+        usual: np.ndarray | None,
+        bounds: np.ndarray | None,
     ) -> Partial:
         """From rows: each one's place in `coords`, count, usual size, and least and most."""
         blank, size = np.isnan(values), coords.shape[1]
+        if usual is None:
+            from pandas import Series
+
+            # A row's turn in its cell stands for its hour or its age group, and so for its size.
+            known, turn = np.nan_to_num(values), Series(cell).groupby(cell).cumcount()
+            sums, rows = np.bincount(turn, known), np.bincount(turn, ~blank)
+            usual = ((sums + known.mean() + 1e-9) / (rows + 1))[turn]
+        ends = np.array([0, np.inf]) if bounds is None else bounds
         counted = np.bincount(cell, np.nan_to_num(values), size)
         share = np.bincount(cell, blank * usual, size) / np.bincount(cell, usual, size).clip(1e-300)
-        least, most = (np.bincount(cell, np.where(blank, end, 0), size) for end in bounds)
+        least, most = (np.bincount(cell, np.where(blank, end, 0), size) for end in ends)
         at = (share > 0) & (
             (counted > 0) | np.isfinite(most)
         )  # Zeros beside blanks may be lost too.

@@ -277,8 +277,10 @@ def _in_order(
     if len(listed) == 1 and size <= 2 * len(keys):  # A full table needs no sorting at all.
         present = np.zeros(size, bool)
         present[keys] = True
-        cells, sums = np.flatnonzero(present), np.bincount(keys, listed["values"], size)
-        return {"coords": unravel(cells, shape), "values": sums if present.all() else sums[cells]}
+        sums = np.bincount(keys, listed["values"], size)
+        if present.all():
+            return {"coords": np.indices(shape, np.int32).reshape(len(shape), -1), "values": sums}
+        return {"coords": unravel(np.flatnonzero(present), shape), "values": sums[present]}
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     merged = {

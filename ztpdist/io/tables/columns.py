@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,6 +17,7 @@ from ztpdist.io import words
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import dates
 
+_SCATTER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, as in Fibonacci hashing.
 _BOUND = re.compile(r"(<|<=|≤|(\d{1,9}) ?(?:-|–|to)) ?(\d{1,9})")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?")  # 250.10 is a code, and stays text.
@@ -45,6 +46,17 @@ def codes(column: pd.Series) -> np.ndarray:
     return pd.factorize(column)[0]
 
 
+def hashed(frame: pd.DataFrame, positions: Iterable[int], kind: str = "u8") -> np.ndarray:
+    """A number for each row's labels. A smaller `kind` gives its last bits, and is quicker."""
+    keys = np.zeros(len(frame), kind)
+    for at in positions:
+        own = frame[at].array.asi8 if frame[at].dtype.kind == "M" else codes(frame[at])
+        # The last bits of a time are mostly 0.
+        keys += (own ^ (own >> 24) if frame[at].dtype.kind == "M" else own).astype(kind)
+        keys *= np.array(_SCATTER, "u8").astype(kind)
+    return keys
+
+
 def texts(column: pd.Series) -> np.ndarray:
     codes, found = distinct(column)
     return np.array(found, object)[codes]
@@ -56,12 +68,10 @@ def compact(
     """Encode these columns once, so that every later look at them is quick."""
 
     def encode(at: int) -> pd.Series:
-        column = frame[at]
-        if at in binned:
-            return dates.if_plain(column)
-        if not isinstance(column.dtype, pd.ArrowDtype):
+        column = dates.if_plain(frame[at]) if at in binned else frame[at]
+        if column.dtype.kind == "M" or isinstance(column.dtype, pd.CategoricalDtype):
             return column
-        return pd.Series(pd.Categorical.from_codes(*column.array.factorize()), column.index)
+        return pd.Series(pd.Categorical.from_codes(*pd.factorize(column.array)), column.index)
 
     with ThreadPoolExecutor() as pool:  # Arrow releases the interpreter's lock.
         encoded = dict(zip(positions, pool.map(encode, positions), strict=True))
@@ -217,6 +227,8 @@ def _number(text: str, mark: str) -> float:
 
 
 def _text(value: Any) -> str:
+    if type(value) is str and value.isascii():
+        return value.strip().strip("\x1a")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return unicodedata.normalize("NFC", str(value)).strip().strip("\ufeff\u200b\x1a")

@@ -27,13 +27,10 @@ def find(
     none = np.zeros(len(frame), bool)
     if options.repeats == "sum" or not (options.repeats or values.size):
         return none
-    some = _some_cells(frame, at_modes)
-    if (
-        not options.repeats
-        and some is not None
-        and _repeats(frame.iloc[some], at_modes, at_others, values[some], options)[1]
-    ):
-        return none
+    if not options.repeats and len(frame) > 2 * _SAMPLE:  # First all the rows of some cells.
+        some = columns.hashed(frame, at_modes, "u2") <= 2**16 * _SAMPLE // len(frame)
+        if _repeats(frame[some], at_modes, at_others, values[some], options)[1]:
+            return none
     repeats, is_chance = _repeats(frame, at_modes, at_others, values, options)
     return none if is_chance and not options.repeats else repeats
 
@@ -45,20 +42,6 @@ def are_whole_labels(frame: pd.DataFrame, at_modes: list[int], repeats: np.ndarr
         if shares.isin([0, 0.5]).all() and shares.mean() < 0.25:
             return True
     return False
-
-
-def _some_cells(frame: pd.DataFrame, at_modes: list[int]) -> np.ndarray | None:
-    """In a long table, all the rows of a sample of the cells."""
-    if len(frame) <= 2 * _SAMPLE:
-        return None
-    keys = np.zeros(len(frame), np.uint16)
-    for at in at_modes:
-        if frame[at].dtype.kind == "M":  # The lowest bits of a time are mostly 0.
-            keys += (frame[at].array.asi8 >> 20).astype(np.uint16)
-        else:
-            keys += columns.codes(frame[at]).astype(np.uint16)
-        keys *= 40503  # 2^16 over the golden ratio, which scatters neighbours.
-    return np.flatnonzero(keys <= 2**16 * _SAMPLE // len(frame))
 
 
 def _repeats(

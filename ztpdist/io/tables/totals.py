@@ -33,19 +33,10 @@ def total_rows(
 ) -> np.ndarray:
     """`gone`, and the rows that sum others along a mode or a column that is summed over."""
     coded = {at: columns.distinct(frame[at]) for at in at_modes if frame[at].dtype.kind != "M"}
-    draws = {}  # A random number for each label. Their sum names a cell, and without one a fibre.
-    for at in set(at_modes):
-        if at in coded:
-            numbers = np.random.default_rng(at).integers(2**64, size=len(coded[at][1]), dtype="u8")
-            draws[at] = numbers, coded[at][0]
-        else:
-            draws[at] = pd.util.hash_array(frame[at].array.asi8), np.arange(len(frame))
 
     def context(without: int, rows: Any = slice(None), kind: str = "u8") -> np.ndarray:
-        keys = np.zeros(len(out[rows]), kind)
-        for numbers, codes in (draws[at] for at in draws if at != without):
-            keys += numbers.astype(kind, copy=False)[codes[rows]]
-        return keys
+        """A number for each row's labels in the other modes."""
+        return columns.hashed(frame.iloc[rows], sorted({*at_modes} - {without}), kind)
 
     for at in at_others:
         if (
@@ -69,7 +60,7 @@ def total_rows(
         if not found:
             continue
         rows = np.isin(codes, found) & ~out
-        if at not in draws:  # A total is all there is of a cell that lists no parts.
+        if at not in at_modes:  # A total is all there is of a cell that lists no parts.
             rows[rows] = pd.Index(context(at, rows)).isin(context(at, ~rows & ~out))
         if rows.any():
             shown = ", ".join(repr(texts[code]) for code in list(dict.fromkeys(found))[:10])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtr
 
 from ztpdist.data.absences import absent_rows
@@ -28,9 +27,9 @@ def listed(table: Table) -> Counts:
 
 
 def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
-    counts, notes = listed(table), list(table.notes)
+    counts, notes = listed(table), table.notes
     if table.at_counts:
-        counts = _with_blank_rows(counts, table, options, notes)
+        counts = _with_blank_rows(counts, table, options)
     else:
         _check_is_a_log(counts, table, sheet, options, notes)
     if options.count and table.at_unused and len(counts.values) < len(table.values):
@@ -68,44 +67,35 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     )
 
 
-def _with_blank_rows(
-    counts: Counts, table: Table, options: ReadOptions, notes: list[str]
-) -> Counts:
+def _with_blank_rows(counts: Counts, table: Table, options: ReadOptions) -> Counts:
     """A cell is partly counted if some of its rows are blank, or were due and are absent."""
-    coords, values, bounds, absent = table.coords, table.values, table.least_and_most, None
+    coords, values, bounds, absent = table.coords, table.values, table.ranges, None
+    is_summed = len(counts.values) < len(values)
     # Absent rows take their exposure with them, and a running total makes up for them.
-    if len(table.times) == 1 and table.exposure is None and not options.cumulative:
+    follows_schedule = (
+        table.exposure is None and not options.cumulative and options.absent != "zero"
+    )
+    if len(table.times) == 1 and is_summed and follows_schedule:
         [(mode, times)] = table.times.items()
-        if options.absent != "zero" and len(counts.values) < len(values):
-            absent = absent_rows(coords, mode, times, values, table.labels.values[mode])
-    if absent is None and not np.isnan(counts.values).any():
-        return counts
-    if spoiled := np.nansum(values) - counts.total:
-        notes.append(
-            f"Counts totalling {spoiled:,.0f} share a cell with an empty count, which makes "
-            "that cell unknown. Totals keep them, and fill only the empty ones."
-        )
+        absent = absent_rows(coords, mode, times, values, table.labels.values[mode])
     if absent is not None:
         added = absent.coords.shape[1]
-        notes.append(
-            f"{added:,} rows are absent at times that their series usually has. Totals keep the "
-            "rest of their bins, and fill only these. --absent zero makes them zeros."
-        )
-        coords, values = np.hstack([coords, absent.coords]), np.r_[values, [np.nan] * added]
-        if table.ranges is not None:
-            bounds = np.hstack([bounds, np.tile([[0], [np.inf]], added)])
-    elif not spoiled and table.ranges is None:
+        coords = np.hstack([coords[:, absent.beside], absent.coords])
+        values = np.r_[values[absent.beside], [np.nan] * added]
+        if bounds is not None:
+            bounds = np.hstack([bounds[:, absent.beside], np.tile([[0], [np.inf]], added)])
+    elif bounds is None and not (is_summed and np.isnan(counts.values).any()):
         return counts
     cell = counts.locate(coords)
-    if absent is None:
-        # A row's turn in its cell stands for its hour or its age group, and so for its usual size.
-        known, turn = np.nan_to_num(values), pd.Series(cell).groupby(cell).cumcount()
-        sums, rows = np.bincount(turn, known), np.bincount(turn, ~np.isnan(values))
-        usual = ((sums + known.mean() + 1e-9) / (rows + 1))[turn]
-    else:
-        usual = absent.usual
-    partial = Partial.of(counts.coords, cell, values, usual, bounds)
-    return counts.but(values=np.bincount(cell, values), partial=partial)
+    partial = Partial.of(counts.coords, cell, values, absent.usual if absent else None, bounds)
+    if spoiled := partial.blanks.counted.sum():
+        table.notes.append(
+            f"Counts totalling {spoiled:,.0f} share a cell with a row that is empty, or absent at "
+            "a time that its series usually has. Totals keep them, and fill only what is missing."
+        )
+    unknown = np.bincount(cell, np.isnan(values), len(counts.values)) > 0
+    partial_or_none = partial if partial.coords.size else None
+    return counts.but(values=np.where(unknown, np.nan, counts.values), partial=partial_or_none)
 
 
 def _without_gaps(counts: Counts) -> Counts:
