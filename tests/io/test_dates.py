@@ -43,6 +43,7 @@ def test_dates_as_programs_write_them(texts):
 
 def test_numbers_under_another_name_are_no_dates():
     assert labels(range(45292, 45300), "plot").dtype.kind == "i"
+    assert labels(["Set 1", "Set 2", "Set 3"]).tolist() == ["Set 1", "Set 2", "Set 3"]
 
 
 @pytest.mark.parametrize(
@@ -93,3 +94,24 @@ def test_remarks_are_no_series(daily):
     assert read_counts(daily.assign(Comments=np.nan), "date").shape == (60, 3)
     by_plot = daily.reset_index(drop=True).rename_axis("plot").assign(Other=np.nan)
     assert read_counts(by_plot, "plot").shape == (60, 3)
+
+
+@pytest.mark.parametrize(
+    ("texts", "name", "cause", "settled"),
+    [
+        (DAYS.strftime("%b-%y"), "when", "--date-format", {"date_format": "%b-%y"}),
+        ([f"{n} Ionawr 2024" for n in range(1, 13)], "when", "not a date", {"keep": "when"}),
+        ([*range(12), "unsure"], "hour", "'unsure' is no number", {"missing": "unsure"}),
+    ],
+)
+def test_near_times_are_refused_until_settled(texts, name, cause, settled):
+    with pytest.raises(ValueError, match=cause):
+        labels(texts, name)
+    assert len(labels(texts, name, **settled)) == 12
+
+
+def test_a_run_of_date_numbers_under_an_unknown_name():
+    with pytest.raises(ValueError, match="pvm:day"):
+        labels(range(45292, 45322), "pvm")
+    assert labels(range(45292, 45322), "pvm:day")[0] == np.datetime64("2024-01-01")
+    assert labels(range(20100101, 20100109), "id").dtype.kind == "i"

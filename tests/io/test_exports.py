@@ -145,3 +145,11 @@ def test_a_study_takes_the_same_options(folder, daily):
     daily.cumsum().to_csv(path := folder / "totals.csv")
     data = Data(file=[str(path)], modes="date", cumulative="true", repeats="once")
     assert DataSetting.of(data.model_dump(exclude_none=True), 0).counts.total == daily.sum().sum()
+
+
+def test_a_log_by_day_with_a_column_of_numbers():
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(0, 28, 200), "D")
+    log = pd.DataFrame({"date": days, "ticket": rng.integers(0, 10**6, 200)})
+    with pytest.raises(ValueError, match="--ignore ticket"):
+        read_counts(log, "date:day")

@@ -58,7 +58,7 @@ def named_unit(name: str) -> str | None:
     words = _words(name)
     if len(words) == 1:
         return next((unit for unit, names in UNITS.items() if words[0] in names.split()), None)
-    if not words or vocabulary.NOT_WHEN & set(words):
+    if not words or is_not_when(name):
         return None
     word = words[0] if "of" in words else words[-1]
     return word if word in UNITS else "date" if word in ("datetime", "timestamp") else None
@@ -69,11 +69,12 @@ def unit_of(labels: Labels, mode: int) -> str | None:
     name, values = labels.modes[mode], as_times(labels.values[mode])
     if values.dtype.kind == "M":
         return "date"
-    named, not_when = named_unit(name), bool(vocabulary.NOT_WHEN & set(_words(name)))
+    named, not_when = named_unit(name), is_not_when(name)
     if values.dtype.kind in "iufm":
         return named or ("year" if _are_years(values) and not not_when else None)
     texts = [str(value) for value in values[:1000]]
-    if named and all(re.search(r"\d", text) for text in texts):  # Such as `week 3` or `2010-11`.
+    shapes = {re.sub(r"\d+", "0", text) for text in texts}
+    if named and len(shapes) == 1 and "0" in shapes.pop():  # Such as `week 3` or `2010-11`.
         return named
     if not_when and not named:
         return None
@@ -85,6 +86,11 @@ def unit_of(labels: Labels, mode: int) -> str | None:
         if (1 if named else 5) <= len(texts) <= 12 and vocabulary.places(texts, kind):
             return unit
     return None
+
+
+def is_not_when(name: str) -> bool:
+    """Whether a name says that its numbers are no times of counting, as `birth year` does."""
+    return bool(vocabulary.NOT_WHEN & set(_words(name)))
 
 
 def _words(name: str) -> list[str]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ztpdist.data import vocabulary
 from ztpdist.data.cells import looked_up
+from ztpdist.data.time_modes import is_not_when, named_unit
 from ztpdist.io import words
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import dates
@@ -103,6 +104,8 @@ def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarr
         values = np.array(found, float)
     else:
         values = np.array(found, object)
+    if not options.keeps(name):
+        _check_is_no_time(values, name)
     ordered, positions = np.unique(values, return_inverse=True)
     if ordered.dtype == object:
         order = _natural_order(ordered.tolist())
@@ -110,6 +113,24 @@ def labels(column: pd.Series, name: str, options: ReadOptions) -> tuple[np.ndarr
     lookup = np.full(len(texts), -1, np.int32)
     lookup[named] = positions
     return looked_up(lookup, codes), ordered
+
+
+def _check_is_no_time(values: np.ndarray, name: str) -> None:
+    """Refuse labels that are nearly times, which would be fitted as if they had no order."""
+    if values.dtype == object and named_unit(name):
+        odd = [text for text in values if not re.search(r"\d", text)]
+        if 0 < 5 * len(odd) < len(values):
+            raise ValueError(
+                f"the {name} {odd[0]!r} is no number like the others. --missing leaves its rows "
+                f"out, and --keep {name} reads them all as plain labels."
+            )
+    elif values.dtype.kind in "if" and len(values) >= 14 and not is_not_when(name):
+        is_even = np.ptp(np.diff(np.sort(values))) < 1e-3
+        if is_even and values.min() > 36_525 and values.max() < 50_000:  # From 2000 to 2036.
+            raise ValueError(
+                f"the labels of {name} look like a spreadsheet's numbers for dates. {name}:day or "
+                f"{name}:hour reads them as dates, and --keep {name} as plain numbers."
+            )
 
 
 def _natural_order(texts: list[str]) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ztpdist.data import vocabulary
-from ztpdist.data.time_modes import WEEK, named_unit
+from ztpdist.data.time_modes import WEEK, is_not_when, named_unit
 from ztpdist.io.options import ReadOptions
 
 OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|([+-]\d\d):?(?:\d\d)?) *$"
@@ -76,12 +76,24 @@ def look_like_dates(texts: list[str], name: str, options: ReadOptions) -> bool:
     share = sum(map(is_date, some)) / len(some)
     if options.keeps(name):
         return share == 1 and all(map(is_date, texts))
-    if named_unit(name) in ("date", "day", "slot"):
-        spelled = (YEAR.search(text) and len(re.findall(r"\d+", text)) > 1 for text in some)
-        if share > 0.5 or _from_serials(pd.Series(some)) is not None:
-            return True
-        return all(spelled) and not all(re.search(r"(?i)\d[- ]?[WQ]\d", text) for text in some)
-    return share == 1 or (share > 0.8 and not some[0].isdigit())
+    is_named, is_numbered = named_unit(name) in ("date", "day", "slot"), some[0].isdigit()
+    if (is_named and share > 0.5) or share == 1 or (share > 0.8 and not is_numbered):
+        return is_named or not (is_numbered and is_not_when(name))
+    if is_named and _from_serials(pd.Series(some)) is not None:
+        return True
+    # Such as Jan-24, which may be a month or a day. But Set 1 and Set 2 are not in September.
+    if all(re.fullmatch(rf"{_WORD}[-/ ]\d\d?|\d\d?\.?[-/ ]{_WORD}", text) for text in some):
+        words = {re.sub(r"[\W\d]", "", text) for text in some}
+        return (is_named or len(words) > 2) and bool(vocabulary.readings(words, vocabulary.MONTHS))
+    return all(_is_shaped_like_a_date(text, is_named) for text in some)
+
+
+def _is_shaped_like_a_date(text: str, is_named: bool) -> bool:
+    """Such as `3 Ionawr 2024` or, under a name for dates, `2024_01_03`."""
+    is_period = re.search(r"(?i)\d[- ]?[WQ]\d", text)
+    if len(re.findall(r"\d+", text)) < 2 or not YEAR.search(text) or is_period:
+        return False
+    return is_named or (text[0].isdigit() and "name" in _fields(text))
 
 
 def if_plain(column: pd.Series) -> pd.Series:

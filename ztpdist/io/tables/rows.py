@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ztpdist.checks import suggest
+from ztpdist.data.cells import looked_up
 from ztpdist.data.time_modes import named_unit
 from ztpdist.io.formats.sheets import ROWS_A_FILE
 from ztpdist.io.tables import columns, dates
@@ -46,16 +47,17 @@ def data_rows(
     at_modes: list[int],
     at_counts: list[int],
     binned: set[int],
+    missing: Sequence[str],
     notes: list[str],
 ) -> tuple[pd.DataFrame, int]:
     """Without empty rows, repeats of the header, footnotes, and rows that lack a label."""
-    says = {at: _matcher(frame[at]) for at in at_modes}
     timed = binned | {at for at in at_modes if is_time(frame[at], header[at])}
     # NA may be Namibia, but it is no hour.
-    blanks = [says[at](*UNKNOWN) if at in timed else says[at]("") for at in at_modes]
+    unknown = [*UNKNOWN, *map(str.casefold, missing)]
+    blanks = [_says(frame[at], *unknown if at in timed else [""]) for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)
     suspects = frame[unlabelled]
-    empty = np.logical_and.reduce([_matcher(suspects[at])("") for at in frame.columns])
+    empty = np.logical_and.reduce([_says(suspects[at], "") for at in frame.columns])
     left_out = int((~empty).sum())
     if left_out:
         row = suspects.index[~empty][0]
@@ -69,9 +71,9 @@ def data_rows(
             f"and were left out, from row {row:,}."
         )
 
-    repeats = says[at_modes[0]](header[at_modes[0]].casefold())
-    for at in frame.columns if repeats.any() else ():
-        repeats = repeats & _matcher(frame[at])(header[at].casefold())
+    repeats = _says(frame[at_modes[0]], header[at_modes[0]].casefold())
+    again = frame[repeats]  # The header, where one export was pasted below another.
+    repeats[repeats] = np.all([_says(again[at], header[at].casefold()) for at in again.columns], 0)
     keep = ~(unlabelled | repeats)
     if not keep.any():
         blank = [header[at] for at, rows in zip(at_modes, blanks, strict=True) if rows.all()]
@@ -99,23 +101,13 @@ def is_time(column: pd.Series, name: str) -> bool:
     return bool(named_unit(name) and numbered) or any(map(dates.is_date, some))
 
 
-def _matcher(column: pd.Series) -> Callable[..., np.ndarray]:
-    """A function from lower-case words to the rows that hold one of them, once trimmed."""
+def _says(column: pd.Series, *words: str) -> np.ndarray:
+    """True for the rows that hold one of these lower-case words, once trimmed."""
     if column.dtype.kind in "iufM":
-        return lambda *words: column.isna().to_numpy() & ("" in words)
-    if isinstance(column.dtype, pd.CategoricalDtype) or len(column) < 10**5:
-        codes, texts = columns.distinct(column)
-        folded = dict(zip([*range(len(texts) - 1), -1], map(str.casefold, texts), strict=True))
-        return lambda *words: np.isin(codes, [c for c, text in folded.items() if text in words])
-    trimmed = column.astype("string").fillna("").str.strip()
-    lengths = trimmed.str.len().to_numpy(np.int32)
-
-    def among_many(*words: str) -> np.ndarray:  # Such as times, few of which have a word's length.
-        found = np.isin(lengths, [len(word) for word in words])
-        found[found] = trimmed[found].str.lower().isin(words)
-        return found
-
-    return among_many
+        return column.isna().to_numpy() & ("" in words)
+    codes, texts = columns.distinct(column)
+    found = np.array([text.casefold() in words for text in texts])
+    return looked_up(found, codes) if found[:-1].any() else (codes < 0) & found[-1]
 
 
 def _footer(frame: pd.DataFrame, at_label: int, at_counts: list[int]) -> int:

@@ -9,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.time_modes import FEWEST_STEPS, recognised, unit_of
+from ztpdist.data.time_modes import recognised, unit_of
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables.entries import Table
 
 _SAMPLE = 200_000
 _RISES_PER_FALL = 10  # A total that starts anew each January has eleven. Counts have about one.
+_FEWEST_STEPS, _FEWEST_RISES = 5, 7  # Counts rise seven times running once in 8! = 40,320.
 _LONE_RISES = 30  # What one series among others needs, to be taken for a running total.
 _LARGE = 10  # A smaller total may halve through a correction.
 
@@ -74,9 +75,9 @@ def _refuse_running_totals(table: Table, which: list[np.ndarray], when: list[np.
     cells = cells[cells.known > 0]
     series = cells.groupby(level=list(range(len(which)))).ngroup().to_numpy()
     moves = _moves(cells.value.groupby(series).diff(), series)
-    moves = moves[(moves.steps >= FEWEST_STEPS - 1) & (moves.rises + moves.falls >= 3)]
+    moves = moves[(moves.steps >= _FEWEST_STEPS) & (moves.rises + moves.falls >= 3)]
     rising = moves[moves.rises >= _RISES_PER_FALL * moves.falls]
-    together = moves.rises.sum() >= max(FEWEST_STEPS - 1, _RISES_PER_FALL * moves.falls.sum())
+    together = moves.rises.sum() >= max(_FEWEST_RISES, _RISES_PER_FALL * moves.falls.sum())
     if together or (rising.rises >= _LONE_RISES).any():
         column = table.column_of(cells.entry.iloc[np.argmax(series == rising.rises.idxmax())])
         raise ValueError(

@@ -47,7 +47,9 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
     binned = {at for at, (_, unit) in zip(at_modes, named, strict=True) if unit}
     frame = columns.compact(frame, {*at_modes, *where}, () if options.date_format else binned)
     frame = frame[rows.chosen(frame, header, where)] if where else frame
-    frame, left_out = rows.data_rows(frame, header, at_modes, at_counts, binned, notes)
+    frame, left_out = rows.data_rows(
+        frame, header, at_modes, at_counts, binned, options.missing, notes
+    )
     if options.is_wide:
         timed = any(rows.is_time(frame[at], header[at]) for at in at_modes)
         worded = [at for at in at_counts if columns.holds_only_words(frame[at], options)]

@@ -100,8 +100,8 @@ def by_values(
     if not options.wide and _are_events(modes[0]):
         listed = ",".join(np.array(names)[keep][:5])
         raise ValueError(
-            f"its times are uneven, like those of events. If each row is one, give --ignore "
-            f"{listed}. If those columns hold counts, give --wide a name for them, or --count."
+            f"its times are uneven or recur, like those of events. If each row is one, give "
+            f"--ignore {listed}. If those columns hold counts, give --wide or --count."
         )
 
     low, high = np.fmin.reduce(values), np.nan_to_num(np.fmax.reduce(values))
@@ -149,13 +149,14 @@ def _is_time(text: str, options: ReadOptions) -> bool:
 
 
 def _are_events(mode: Mode) -> bool:
-    """Whether the rows' times follow no step: they fall at odd times of day."""
-    if mode.labels.dtype.kind != "M" or len(mode.index) < 30:
+    """Whether many of the rows' times recur, or follow no step and fall at odd minutes."""
+    if mode.labels.dtype.kind != "M" or len(mode.index) < 12:
         return False
     times = mode.labels[mode.index[:5000]] if mode.times is None else mode.times[:5000]
     gaps, sizes = np.unique(np.diff(np.sort(times)).astype("m8[m]"), return_counts=True)
     odd = gaps % np.timedelta64(5, "m") != np.timedelta64(0, "m")
-    return bool(sizes.max() < 0.3 * len(times) < sizes[odd].sum())
+    many = 0.3 * len(times)
+    return bool(len(times) - len(np.unique(times)) > many or sizes.max() < many < sizes[odd].sum())
 
 
 def _numbers_the_rows(values: np.ndarray, low: float, high: float) -> bool:
