@@ -132,7 +132,7 @@ def _differences(
             f"The running totals start anew {anew.sum():,} times, where they fall by over half, "
             f"as in {table.place_of(order[anew.idxmax()])}."
         )
-    silent = totals.isna() & before.notna() & totals.groupby(series).bfill().notna()
+    silent = totals.isna() & totals.groupby(series).bfill().notna()
     return (totals - before.mask(anew).fillna(0)).mask(silent, 0), silent.to_numpy(copy=True)
 
 
