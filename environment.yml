@@ -6,11 +6,11 @@ dependencies:
   - babel
   - cryptography
   - dask-core
-  - dask-jobqueue
-  - distributed
+  - dask-jobqueue<0.10
+  - distributed<2027.2
   - matplotlib-base
   - netcdf4
-  - numba
+  - numba<0.69
   - numpy
   - pandas
   - psutil

@@ -5,16 +5,20 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from conftest import ROOT
-from distributed import Client
+from distributed import Client, Scheduler, Worker
 from strangers import assert_closed_to_strangers, get, identify
 
+from ztpdist.cluster import local
 from ztpdist.cluster.config import ClusterConfig
+from ztpdist.cluster.security import listening_ports, new_key
+from ztpdist.cluster.servers import PrivateScheduler, PrivateWorker
 from ztpdist.cluster.workers import connect
 from ztpdist.study.store.output import Output
 
@@ -36,6 +40,8 @@ def test_the_default_cluster_serves_its_owner_alone(output):
         assert_closed_to_strangers({this, *this.children(recursive=True)} - others, ports=3)
         with pytest.raises(OSError):
             Client(address.replace("tls:", "tcp:"), timeout=0.3)
+        (worker,) = workers.client.scheduler_info()["workers"].values()
+        assert worker["memory_limit"] > 2**29
         assert workers.client.submit(abs, -2).result() == 2
 
 
@@ -58,10 +64,35 @@ def test_the_dashboard_is_only_under_a_path_that_no_log_shows(output, capfd):
     assert not saved.exists()
 
 
-def test_tls_cannot_be_turned_off():
-    assert ClusterConfig(kind="slurm", tls=True)
-    with pytest.raises(ValueError, match="tls cannot be turned off"):
-        ClusterConfig(kind="slurm", tls=False)
+class WorkerWithPages(PrivateWorker):
+    """As if a later Dask had renamed the method that we override."""
+
+    def start_http_server(self, routes, address, **options):
+        Worker.start_http_server(self, routes, "127.0.0.1:0")
+
+
+class SchedulerWithPages(PrivateScheduler):
+    def start_http_server(self, routes, address, **options):
+        Scheduler.start_http_server(self, routes, "127.0.0.1:0")
+
+
+@pytest.mark.parametrize("server", [WorkerWithPages, SchedulerWithPages])
+def test_a_run_fails_if_dasks_pages_open(output, monkeypatch, server):
+    monkeypatch.setattr(local, server.__base__.__name__, server)
+    before = listening_ports()
+    with (
+        pytest.raises(ConnectionError, match="TLS does not guard"),
+        connect(ClusterConfig(), 1, output),
+    ):
+        pytest.fail("The run went on.")
+    assert listening_ports() <= before
+
+
+@pytest.mark.parametrize(("hours_slow", "accepted"), [(0, True), (26, True), (100, False)])
+def test_a_node_with_a_slow_clock_accepts_the_certificate(tmp_path, hours_slow, accepted):
+    key, then = new_key(tmp_path), int(time.time()) - 3600 * hours_slow
+    command = ["openssl", "verify", "-attime", str(then), "-CAfile", key, key]
+    assert (subprocess.run(command, capture_output=True).returncode == 0) == accepted
 
 
 def test_the_manuals_own_cluster_runs_a_study_and_refuses_strangers(study):

@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 import xarray as xr
@@ -162,6 +164,47 @@ def test_a_bad_partition_fails_at_once_with_slurms_message(study):
         ok=False
     )
     assert not study.output.exists()
+
+
+def test_the_users_jobqueue_settings_stay_out_of_the_jobs(study):
+    output, config = Output(study.output), ClusterConfig(kind="slurm", cores=2, host="127.0.0.1")
+    output.claim([])
+    theirs = {"job-cpu": 1, "queue": "nope", "shebang": "#!/bin/false", "env-extra": ["exit 1"]}
+    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in theirs.items()}):
+        check_submission(config)
+        with connect(config, 1, output) as workers:
+            tend_until(workers, lambda: workers.count == 2, Demand(workers=2))
+            assert {"CPUs/Task=2", "Partition=debug"} <= set(shown(*queued()).split())
+
+
+def test_a_run_waits_for_drained_nodes(study):
+    def node(*changes):
+        name = subprocess.check_output(["sinfo", "-ho%N", "-pdebug"], text=True).strip()
+        subprocess.run(["scontrol", "update", f"NodeName={name}", *changes], check=True)
+
+    output, config = Output(study.output), ClusterConfig(**SLURM)
+    output.claim([])
+    node("State=DRAIN", "Reason=upkeep")
+    with ExitStack() as stack:
+        try:
+            check_submission(config)
+            workers = stack.enter_context(connect(config, 1, output))
+            tend_until(workers, lambda: "jobs waiting" in workers.note, Demand(workers=1))
+        finally:
+            node("State=RESUME")
+        tend_until(workers, lambda: workers.count, Demand(workers=1))
+
+
+def test_a_job_that_no_node_could_ever_run_ends_the_run(study):
+    output, config = Output(study.output), ClusterConfig(**SLURM | {"cores": 64})
+    output.claim([])
+    check_submission(config)  # Its answer is the same as for drained nodes.
+    with (
+        pytest.raises(ChildProcessError, match="never start"),
+        connect(config, 1, output) as workers,
+    ):
+        tend_until(workers, bool, Demand(workers=1))
+    assert not queued()
 
 
 def test_jobs_that_die_at_the_start_hit_the_cap(study):

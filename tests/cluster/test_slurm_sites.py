@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -111,6 +112,15 @@ def test_a_busy_controller_and_a_submit_limit_are_waited_out(site):
     assert site["submitted"] == 2
     site.queue().cancel_all()
     assert not site["jobs"]
+
+
+def test_ctrl_c_still_interrupts_once_dask_jobqueue_is_imported(site):
+    code = (
+        "import signal; from ztpdist.cluster.slurm.submission import *;"
+        "check_submission(ClusterConfig(kind='slurm')); signal.raise_signal(signal.SIGINT)"
+    )
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ended.stderr.endswith("KeyboardInterrupt\n")
 
 
 def test_a_lasting_refusal_ends_the_run(site):

@@ -1,10 +1,12 @@
 """Real Snakemake runs of small studies."""
 
+import os
 import re
 import shutil
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -166,3 +168,18 @@ def test_damaged_tensors_are_refused_and_then_regenerated(tmp_path, damage):
         StoredTensor(tmp_path, setting).read("counts")
     assert ensure_tensors(tmp_path, [setting], 1) == 1
     assert np.array_equal(StoredTensor(tmp_path, setting).read("counts"), before)
+
+
+def test_a_run_ignores_the_users_profile_and_takes_any_path(tmp_path):
+    study = StudyFolder(tmp_path / "it's 100% & more", "my results")
+    study.write(replicates=1, methods="constant", experiments={"a": {"size": 4, "fraction": 1}})
+    (study.folder / "config.yaml").write_text("executor: none-such\n")
+    (study.folder / "a $python").symlink_to(sys.prefix)
+    python = study.folder / "a $python" / Path(sys.executable).relative_to(sys.prefix)
+    subprocess.run(
+        [python, "-m", "ztpdist", "run", "study.yaml", "--cores", "1"],
+        cwd=study.folder,
+        env=os.environ | {"SNAKEMAKE_PROFILE": str(study.folder)},
+        check=True,
+    )
+    assert study.results("a").relative_error.notnull().all()

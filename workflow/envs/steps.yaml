@@ -7,13 +7,13 @@ dependencies:
   - charset-normalizer>=3.3
   - cryptography>=42
   - dask-core>=2025.5
-  - dask-jobqueue>=0.9
-  - distributed>=2025.5
+  - dask-jobqueue>=0.9,<0.10
+  - distributed>=2025.5,<2027.2
   - filelock>=3.12
   - jinja2>=3.1
   - matplotlib-base>=3.8.4
   - netcdf4>=1.7.1
-  - numba>=0.61
+  - numba>=0.61,<0.69
   - numpy>=2.0
   - pandas>=2.2.2
   - psutil>=6

@@ -13,4 +13,4 @@ rule fit:
     params:
         command=plan.command,
     shell:
-        "{params.command} fit {threads} {log:q}"
+        "{params.command:q} fit {threads} {log:q}"

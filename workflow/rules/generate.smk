@@ -11,4 +11,4 @@ rule generate:
     params:
         command=plan.command,
     shell:
-        "{params.command} generate {threads} {log:q}"
+        "{params.command:q} generate {threads} {log:q}"

@@ -14,7 +14,7 @@ rule report:
     params:
         command=plan.command,
     shell:
-        "{params.command} report {threads} {log:q}"
+        "{params.command:q} report {threads} {log:q}"
 
 
 rule check:
@@ -31,4 +31,4 @@ rule check:
     params:
         command=plan.command,
     shell:
-        "{params.command} check {threads} {log:q}"
+        "{params.command:q} check {threads} {log:q}"

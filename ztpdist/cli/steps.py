@@ -51,10 +51,10 @@ def generate(study: Study, spec: RunSpec, cores: int) -> None:
 
 
 def fit(study: Study, spec: RunSpec, cores: int) -> None:
-    from ztpdist.cluster.slurm.submission import cancel_jobs
+    from ztpdist.cluster.slurm.queue import queue_of
 
     output = Output(study.output)
-    cancel_jobs(output)
+    queue_of(output).cancel_all()
     progress = Progress.read(study)
     _log.info("Before: %s.", progress.tally())
     if progress.unfinished:

@@ -44,7 +44,6 @@ class ClusterConfig(Section):
     prologue: Lines = ()
     max_replacements: Natural | None = None
     wait_minutes: Annotated[Number, Field(gt=0)] | None = None
-    tls: bool = True
     dashboard: Annotated[str, matching(r"[\w.-]*:\d+", "an address such as host:8787")] | None = (
         None
     )
@@ -61,11 +60,6 @@ class ClusterConfig(Section):
             raise ValueError(f"{stray[0]} does not apply to a cluster of kind {self.kind}.")
         if self.kind == "address" and self.address is None:
             raise ValueError("A cluster of kind address needs the scheduler's address.")
-        if not self.tls:
-            raise ValueError(
-                "tls cannot be turned off: without it, anyone who reaches the cluster could run "
-                "code as you. Remove the key."
-            )
         if self.memory and in_bytes(self.memory) < 2**20 * self.cores:
             raise ValueError(f"memory: no worker can run in {self.memory}.")
         if self.host and self.interface:

@@ -2,6 +2,9 @@
 
 They open no HTTP server. TLS guards only Dask's own protocol, and its HTTP pages give logs and task
 names to whoever asks. And a worker can be dismissed: Dask's own retirement drops the running task.
+
+Both need names that Dask does not promise to keep, so pyproject.toml bounds its version. Should
+its pages open all the same, the server refuses to start.
 """
 
 from __future__ import annotations
@@ -13,15 +16,37 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from distributed import Scheduler, Worker
-from distributed.core import Status
+from distributed import Scheduler, Status, Worker
 from tornado.web import ErrorHandler
+
+from ztpdist.cluster.security import listening_ports
 
 _HAND_OVER_SECONDS = 5
 _HEARTBEATS_A_SECOND, _LONGEST_HEARTBEAT_SECONDS = 20, 30
 
 
-class PrivateWorker(Worker):
+class _OnlyKnownPorts:
+    """It asks the operating system what was opened, so it rests on no private name of Dask."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._known_ports, self._ports_checked = listening_ports(), False
+        super().__init__(*args, **kwargs)
+
+    async def start(self: Any) -> Any:
+        await super().start()  # type: ignore[misc]
+        if not self._ports_checked:  # Dask starts a server again whenever it is awaited.
+            self._ports_checked = True
+            if others := listening_ports() - self._known_ports - {self.port}:
+                # A nanny that is still starting its worker must not be told to close.
+                await (self.close(nanny=False) if isinstance(self, Worker) else self.close())
+                raise PermissionError(
+                    f"Dask opened port {min(others)}, which TLS does not guard. "
+                    "Install a version of distributed that ztpdist allows."
+                )
+        return self
+
+
+class PrivateWorker(_OnlyKnownPorts, Worker):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.stream_handlers["leave"] = lambda: self.loop.add_callback(self._leave)
@@ -46,7 +71,7 @@ class PrivateWorker(Worker):
         pass
 
 
-class PrivateScheduler(Scheduler):
+class PrivateScheduler(_OnlyKnownPorts, Scheduler):  # type: ignore[misc]
     """With a `dashboard_address`, it serves the dashboard under a secret path and nothing else."""
 
     def __init__(self, dashboard_address: str | None = None, **options: Any) -> None:
@@ -74,13 +99,13 @@ class PrivateScheduler(Scheduler):
         """Whether each job that has workers has work. Any thread may ask."""
         busy: dict[str, bool] = {}
         for worker in list(self.workers.values()):
-            busy[_job(worker)] = busy.get(_job(worker)) or bool(worker.processing)
+            busy[_job(worker.name)] = busy.get(_job(worker.name)) or bool(worker.processing)
         return busy
 
     def dismiss(self, jobs: Collection[str]) -> None:
         """Have these jobs' workers finish their tasks and leave. Any thread may ask."""
         for worker in list(self.workers.values()):
-            if _job(worker) in jobs:
+            if _job(worker.name) in jobs:
                 self.loop.add_callback(self.worker_send, worker.address, {"op": "leave"})
 
     def start_http_server(
@@ -99,7 +124,8 @@ class PrivateScheduler(Scheduler):
             return application.get_handler_delegate(request, ErrorHandler, {"status_code": 404})
 
         application.find_handler = find_secret_handler
+        self._known_ports.add(self.http_server.port)  # type: ignore[attr-defined]
 
 
-def _job(worker: Any) -> str:
-    return str(worker.name).partition("-")[0]
+def _job(worker_name: object) -> str:
+    return str(worker_name).partition("-")[0]

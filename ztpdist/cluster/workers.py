@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Nanny, Security, SpecCluster
+from distributed import Client
 
 from ztpdist.cluster import RunFolders
-from ztpdist.cluster.config import ClusterConfig, in_bytes
+from ztpdist.cluster.config import ClusterConfig
+from ztpdist.cluster.local import local_cluster
 from ztpdist.cluster.security import secrets_folder, write_secret
-from ztpdist.cluster.servers import PrivateScheduler, PrivateWorker
+from ztpdist.cluster.servers import PrivateScheduler
 from ztpdist.cluster.slurm.request import JobRequest
 from ztpdist.cluster.slurm.scaling import Demand
 from ztpdist.cluster.slurm.submission import SlurmJobs, slurm_cluster
@@ -47,7 +48,7 @@ _LOCAL_WAIT_MINUTES = 5
 class WorkerPool:
     """A connected cluster. `tend` must be called every second or so."""
 
-    def __init__(self, client: Any, config: ClusterConfig, jobs: SlurmJobs | None) -> None:
+    def __init__(self, client: Client, config: ClusterConfig, jobs: SlurmJobs | None) -> None:
         self.client, self._jobs = client, jobs
         self._wait_minutes = _LOCAL_WAIT_MINUTES if config.kind == "local" else config.wait_minutes
         self._last_seen = time.monotonic()
@@ -94,14 +95,21 @@ def connect(config: ClusterConfig, cores: int, output: RunFolders) -> Iterator[W
                     cluster = slurm_cluster(config, output, secrets, _worker_environment())
                     target, jobs = stack.enter_context(cluster)
                 else:
-                    target = stack.enter_context(_local_cluster(config, cores, secrets))
+                    target = stack.enter_context(local_cluster(config, cores, secrets))
                 if config.dashboard:
                     _show_dashboard(target.scheduler, secrets)
             client = stack.enter_context(Client(target, set_as_default=False, timeout=15))
         except (OSError, RuntimeError, TypeError) as error:
-            raise ConnectionError(f"cluster: {error}") from None
+            raise ConnectionError(f"cluster: {_first_cause(error)}") from None
         yield WorkerPool(client, config, jobs)
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Closing is noisy.
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """Dask wraps the reason in errors that only say which server failed to start."""
+    while isinstance(error, RuntimeError) and error.__cause__:
+        error = error.__cause__
+    return error
 
 
 def _allow_many_connections() -> None:
@@ -111,29 +119,6 @@ def _allow_many_connections() -> None:
 
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
-def _local_cluster(config: ClusterConfig, cores: int, secrets: Path) -> SpecCluster:
-    from distributed.system import MEMORY_LIMIT
-
-    # Every account on this machine can reach loopback, so that alone protects nothing.
-    security = Security.temporary()
-    listening = {"host": "127.0.0.1", "protocol": "tls", "security": security}
-    scheduler = listening | {"port": 0, "dashboard_address": config.dashboard}
-    worker = listening | {
-        "worker_class": PrivateWorker,
-        "nthreads": 1,
-        "memory_limit": in_bytes(config.memory) if config.memory else MEMORY_LIMIT // cores,
-        # Workers import from this folder. Dask's default lies in one that any account can make.
-        "local_directory": str(secrets),
-        "silence_logs": logging.CRITICAL,
-    }
-    return SpecCluster(
-        scheduler={"cls": PrivateScheduler, "options": scheduler},
-        workers={number: {"cls": Nanny, "options": worker} for number in range(cores)},
-        security=security,
-        silence_logs=logging.CRITICAL,
-    )
 
 
 def _show_dashboard(scheduler: PrivateScheduler, secrets: Path) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -88,7 +87,8 @@ class Plan:
         parents = [Process.of(), *json.loads(os.environ.get(_CALLER_VARIABLE, "[]"))]
         spec = RunSpec(study.config.to_json(), study.digest, self._run, parents)
         os.environ[variable] = json.dumps(spec)
-        self.command = shlex.join([*step_python(workflow), "ztpdist.cli.steps", variable])
+        # The rules have Snakemake quote these words, as it knows which shell will read them.
+        self.command = [*step_python(workflow), "ztpdist.cli.steps", variable]
 
     def refuse_early(self) -> None:
         """The first step checks this too, but by then Snakemake has made the output folder."""
@@ -175,6 +175,9 @@ def run_pipeline(study: Study, cores: int | None, dry_run: bool) -> None:
         command += ["--workflow-profile", str(_ROOT / "profiles" / "default")]
         command += ["--quiet", "all", "--configfile", str(config)]
         environment = os.environ | {_CALLER_VARIABLE: json.dumps([Process.of()])}
+        environment.pop(
+            "SNAKEMAKE_PROFILE", None
+        )  # Its executor and conda are for other workflows.
         with subprocess.Popen(command, env=environment) as snakemake:
             try:
                 code = snakemake.wait()

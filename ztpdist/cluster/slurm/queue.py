@@ -6,6 +6,7 @@ As a program, this waits for the end of its input and then cancels them. See `Qu
 from __future__ import annotations
 
 import getpass
+import hashlib
 import logging
 import os
 import re
@@ -19,6 +20,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from ztpdist.cluster import RunFolders
 
 COMMAND_SECONDS = 120.0
 RETRY_SECONDS = 1.0
@@ -123,6 +126,12 @@ class Queue:
         """The local one has no name."""
         notes = self._notes.glob("cluster=*")
         return sorted(note.name.partition("=")[2] for note in notes) or [""]
+
+
+def queue_of(output: RunFolders) -> Queue:
+    """The jobs of this output folder, whichever run submitted them."""
+    digest = hashlib.blake2b(repr((str(output.folder.resolve()),)).encode(), digest_size=16)
+    return Queue(f"ztpdist-{digest.hexdigest()[-10:]}", (output.state / "slurm").absolute())
 
 
 def run(

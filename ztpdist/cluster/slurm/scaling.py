@@ -75,6 +75,11 @@ class JobScaler:
             return f"SLURM takes no more jobs for now: {error}"
         held = (listed[job] for job in self._held & set(listed))
         waiting = Counter(job.reason for job in held if job.state == "PENDING")
+        if "PartitionConfig" in waiting:  # Unlike other reasons, it does not pass.
+            raise ChildProcessError(
+                "SLURM will never start the worker job: it asks for more than its partition has "
+                "(PartitionConfig). Lower cluster.cores, or name another queue."
+            )
         waiting.pop("None", None)
         reasons = ", ".join(f"{count} for {why}" for why, count in waiting.items())
         return f"SLURM jobs waiting: {reasons}." if waiting else ""

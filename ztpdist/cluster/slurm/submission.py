@@ -8,56 +8,53 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shlex
 import shutil
+import signal
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+
+import dask
+from distributed import SpecCluster
 
 import ztpdist.cluster.slurm.queue as slurm_queue
 from ztpdist.cluster import RunFolders
 from ztpdist.cluster.config import ClusterConfig
-from ztpdist.cluster.security import write_secret
-from ztpdist.cluster.slurm.queue import Queue, SlurmRefused
+from ztpdist.cluster.security import new_key, security_from
+from ztpdist.cluster.servers import PrivateScheduler, PrivateWorker
+from ztpdist.cluster.slurm.queue import SlurmRefused, queue_of
 from ztpdist.cluster.slurm.request import JobRequest
 from ztpdist.cluster.slurm.scaling import Demand, JobScaler
-from ztpdist.model.samplings import seed_for
 
 _FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 1.0, 10.0
 _CHECK_SECONDS, _WIND_UP_SECONDS = 15, 5
 
-
-def queue_of(output: RunFolders) -> Queue:
-    name = f"ztpdist-{seed_for(str(output.folder.resolve())) % 16**10:010x}"
-    return Queue(name, (output.state / "slurm").absolute())
-
-
-def cancel_jobs(output: RunFolders) -> None:
-    """Cancel every job of this output, whichever run submitted it."""
-    queue_of(output).cancel_all()
+# `sbatch --test-only` leaves out drained and down nodes, for which a real job would wait. Where no
+# node could ever do, `JobScaler` learns that from the first real job.
+_NO_NODE_NOW = re.compile("node configuration is not available|node not available", re.IGNORECASE)
 
 
 def check_submission(config: ClusterConfig) -> None:
     """Raise with SLURM's own message if it would keep refusing the jobs."""
-    from dask_jobqueue.slurm import SLURMJob
-
     if not shutil.which("sbatch"):
         raise ValueError("cluster: the kind is slurm, but there is no sbatch on the PATH.")
     request = JobRequest(config)
-    script = SLURMJob("tls://scheduler", **request.job_options).job_script()
+    with _jobqueue() as jobqueue:
+        script = jobqueue.SLURMJob("tls://scheduler", **request.job_options).job_script()
     for pause in (0, slurm_queue.RETRY_SECONDS):
         time.sleep(pause)
         try:
             slurm_queue.run(["sbatch", "--test-only"], script, request.environment, _CHECK_SECONDS)
             return
         except SlurmRefused as error:
-            if error.will_pass:
+            if error.will_pass or _NO_NODE_NOW.search(str(error)):
                 return
             message = f"SLURM refused the worker job: {error}"
     if "-mem" in message:
@@ -105,10 +102,10 @@ class SlurmJobs:
 @contextmanager
 def slurm_cluster(
     config: ClusterConfig, output: RunFolders, secrets: Path, settings: dict[str, str]
-) -> Iterator[tuple[Any, SlurmJobs]]:
+) -> Iterator[tuple[SpecCluster, SlurmJobs]]:
     """`settings` are variables for the workers."""
     request, queue = JobRequest(config), queue_of(output)
-    key, logs = secrets / f"{uuid.uuid4().hex}.pem", (output.logs / "slurm").absolute()
+    key, logs = new_key(secrets), (output.logs / "slurm").absolute()
     logs.mkdir(parents=True, exist_ok=True)
     options = ["--no-requeue", f"--output={str(logs).replace('%', '%%')}/%j.log"]
     with (
@@ -129,15 +126,7 @@ def slurm_cluster(
 
 def _cluster(
     config: ClusterConfig, request: JobRequest, key: Path, settings: dict[str, str]
-) -> Any:
-    from dask_jobqueue import SLURMCluster
-    from distributed import Security
-
-    from ztpdist.cluster.servers import PrivateScheduler, PrivateWorker
-
-    made = Security.temporary()
-    write_secret(key, made.tls_worker_key + made.tls_worker_cert)
-    files = [f"tls_{r}_{f}" for r in ("client", "scheduler", "worker") for f in ("key", "cert")]
+) -> SpecCluster:
     # Jobs share a script, so their names come from the job. Two clusters may use one number.
     arguments = ["--name", '"$SLURM_JOB_ID-$$"', "--no-dashboard"]
     arguments += ["--worker-class", f"{PrivateWorker.__module__}.{PrivateWorker.__name__}"]
@@ -146,17 +135,34 @@ def _cluster(
     # Some sites start jobs with an empty environment.
     inherited = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
     host = {"host": config.host} if config.host else {}
-    return SLURMCluster(
-        **request.job_options,
-        job_script_prologue=[*_exports(inherited), *config.prologue, *_exports(settings)],
-        worker_extra_args=arguments,
-        local_directory=str(key.parent),
-        interface=config.interface,
-        security=Security(True, **dict.fromkeys(["tls_ca_file", *files], str(key))),
-        scheduler_cls=PrivateScheduler,
-        scheduler_options={"dashboard_address": config.dashboard, **host},
-        silence_logs=logging.CRITICAL,
-    )
+    with _jobqueue() as jobqueue:
+        return jobqueue.SLURMCluster(
+            **request.job_options,
+            job_script_prologue=[*_exports(inherited), *config.prologue, *_exports(settings)],
+            worker_extra_args=arguments,
+            local_directory=str(key.parent),
+            interface=config.interface,
+            security=security_from(key),
+            scheduler_cls=PrivateScheduler,
+            scheduler_options={"dashboard_address": config.dashboard, **host},
+            silence_logs=logging.CRITICAL,
+        )
+
+
+@contextmanager
+def _jobqueue() -> Iterator[ModuleType]:
+    """dask-jobqueue, less two of its habits.
+
+    On import it makes Ctrl-C end the process as a success. And it fills every option that we leave
+    unset from the user's jobqueue.yaml.
+    """
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    from dask_jobqueue import slurm
+
+    if signal.getsignal(signal.SIGINT) is not on_interrupt:
+        signal.signal(signal.SIGINT, on_interrupt)
+    with dask.config.set({"jobqueue": dask.config.merge(*dask.config.defaults)["jobqueue"]}):
+        yield slurm
 
 
 def _exports(variables: dict[str, str]) -> list[str]:

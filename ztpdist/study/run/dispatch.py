@@ -136,6 +136,7 @@ class Dispatcher:
 
     def _send(self, jobs: list[Attempt]) -> None:
         client = self._workers.client
+        assert client.loop
         pickled = [pickle.dumps(self._tasks.of(job.cells)) for job in jobs]
         for future, job in zip(client.map(_run_pickled, pickled, pure=False), jobs, strict=True):
             self._running[future] = job
