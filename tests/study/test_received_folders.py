@@ -178,3 +178,10 @@ def test_no_array_of_a_study_is_unpickled(received, store, monkeypatch):
     if "tensors" in store:
         ztpdist.load_cell("results", "a", **CELL)
     assert not unpickled
+
+
+def test_a_folder_cannot_have_other_files_read_as_its_data(received, capsys):
+    np.save("private.npy", np.ones((4, 4)))
+    Path("results/replay.yaml").write_text("experiments: {a: {data: private.npy, fraction: 0.5}}")
+    assert main(["status", "results"]) == 1
+    assert "no tensor that a run stored" in capsys.readouterr().err

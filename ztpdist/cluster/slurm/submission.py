@@ -110,7 +110,8 @@ def slurm_cluster(
     options = ["--no-requeue", f"--output={str(logs).replace('%', '%%')}/%j.log"]
     with (
         queue.watched(key),
-        _cluster(config, request, key, settings) as cluster,
+        _jobqueue() as jobqueue,
+        _cluster(jobqueue, config, request, key, settings) as cluster,
         ThreadPoolExecutor(1) as pool,
     ):
         # dask-jobqueue quotes nothing. The folder is in the key's path and in one other option.
@@ -125,7 +126,11 @@ def slurm_cluster(
 
 
 def _cluster(
-    config: ClusterConfig, request: JobRequest, key: Path, settings: dict[str, str]
+    jobqueue: ModuleType,
+    config: ClusterConfig,
+    request: JobRequest,
+    key: Path,
+    settings: dict[str, str],
 ) -> SpecCluster:
     # Jobs share a script, so their names come from the job. Two clusters may use one number.
     arguments = ["--name", '"$SLURM_JOB_ID-$$"', "--no-dashboard"]
@@ -135,18 +140,17 @@ def _cluster(
     # Some sites start jobs with an empty environment.
     inherited = {name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ}
     host = {"host": config.host} if config.host else {}
-    with _jobqueue() as jobqueue:
-        return jobqueue.SLURMCluster(
-            **request.job_options,
-            job_script_prologue=[*_exports(inherited), *config.prologue, *_exports(settings)],
-            worker_extra_args=arguments,
-            local_directory=str(key.parent),
-            interface=config.interface,
-            security=security_from(key),
-            scheduler_cls=PrivateScheduler,
-            scheduler_options={"dashboard_address": config.dashboard, **host},
-            silence_logs=logging.CRITICAL,
-        )
+    return jobqueue.SLURMCluster(
+        **request.job_options,
+        job_script_prologue=[*_exports(inherited), *config.prologue, *_exports(settings)],
+        worker_extra_args=arguments,
+        local_directory=str(key.parent),
+        interface=config.interface,
+        security=security_from(key),
+        scheduler_cls=PrivateScheduler,
+        scheduler_options={"dashboard_address": config.dashboard, **host},
+        silence_logs=logging.CRITICAL,
+    )
 
 
 @contextmanager

@@ -76,6 +76,10 @@ def _first(files: str | list[str]) -> Path:
     return Path(files[0] if isinstance(files, list) else files).expanduser()
 
 
+def is_stored_tensor(files: str | list[str]) -> bool:
+    return _stored_attributes(_first(files)) is not None
+
+
 def _stored_attributes(path: Path) -> dict[str, Any] | None:
     try:
         attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]

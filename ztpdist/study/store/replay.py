@@ -12,6 +12,7 @@ from ztpdist.io.writing import replacing
 from ztpdist.plugins.loader import Declaration
 from ztpdist.plugins.read_only import ReadOnlyLoader
 from ztpdist.study.config.cells import Study
+from ztpdist.study.config.data import is_stored_tensor
 from ztpdist.study.config.schema import Config, load_config
 from ztpdist.study.config.study_file import write_study_file
 from ztpdist.study.store.output import Output
@@ -74,6 +75,13 @@ def stored_study(folder: str | Path) -> Study:
         )
     output.check_format()
     config = load_config([output.replay], {"output": str(output.folder)})
+    for experiment in config.experiments.values():
+        data: Any = experiment.data
+        if data and not is_stored_tensor(data.file):  # Any other file could be of any kind.
+            raise ValueError(
+                f"{output.replay} names {data.file}, which is no tensor that a run stored. "
+                "`ztpdist run` on the original study file stores it again."
+            )
     return Study(config, ReadOnlyLoader(config.code, _declarations(config), as_stored=True))
 
 
