@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from conftest import ROOT
+from support import ROOT
 
 import ztpdist
 from ztpdist.cli import main

@@ -8,8 +8,8 @@ import tomllib
 
 import pytest
 import xarray as xr
-from conftest import ROOT
 from ruamel.yaml import YAML
+from support import ROOT
 
 
 @pytest.mark.skipif(not os.environ.get("ZTPDIST_TEST_INSTALL"), reason="set ZTPDIST_TEST_INSTALL=1")

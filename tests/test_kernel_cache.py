@@ -5,7 +5,7 @@ import sys
 
 import numba
 import pytest
-from conftest import ROOT
+from support import ROOT
 
 from ztpdist.engine.kernel.cache_folder import cache_folder
 

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from conftest import ROOT
 from distributed import Client, Scheduler, Worker
 from strangers import assert_closed_to_strangers, get, identify
+from support import ROOT
 
 from ztpdist.cluster import local
 from ztpdist.cluster.config import ClusterConfig

@@ -12,8 +12,8 @@ import dask
 import psutil
 import pytest
 import xarray as xr
-from conftest import ROOT, StudyFolder, wait_until
 from strangers import assert_closed_to_strangers
+from support import ROOT, StudyFolder, wait_until
 
 from ztpdist.cluster.config import ClusterConfig
 from ztpdist.cluster.slurm.scaling import Demand

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import StudyFolder
 from scipy import stats
+from support import StudyFolder
 
 from ztpdist.report.study.page import write_report
 from ztpdist.report.study.summary import Summary

@@ -1,5 +1,5 @@
 import pytest
-from conftest import ROOT
+from support import ROOT
 
 from ztpdist.study.config.cells import Study
 from ztpdist.study.config.schema import Config

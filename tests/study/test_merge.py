@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 import xarray as xr
-from conftest import StudyFolder
+from support import StudyFolder
 
 import ztpdist
 from ztpdist.cli import main

@@ -4,7 +4,7 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
-from conftest import StudyFolder
+from support import StudyFolder
 
 import ztpdist
 from ztpdist.estimators import METHODS, Run

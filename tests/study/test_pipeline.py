@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from conftest import ROOT, StudyFolder
+from support import ROOT, StudyFolder
 
 import ztpdist
 from ztpdist.study.config.cells import Study

@@ -10,7 +10,7 @@ from pathlib import Path
 import numcodecs
 import numpy as np
 import pytest
-from conftest import ROOT, StudyFolder
+from support import ROOT, StudyFolder
 
 import ztpdist
 from ztpdist.cli import main

@@ -10,9 +10,9 @@ from functools import partial
 import psutil
 import pytest
 import xarray as xr
-from conftest import StudyFolder, wait_until
 from distributed import LocalCluster
 from strangers import listening
+from support import StudyFolder, wait_until
 
 import ztpdist
 from ztpdist.study.run import progress

@@ -1,0 +1,114 @@
+"""What tests in several folders import. Any folder may have a conftest.py, so not that."""
+
+import pickle
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import xarray as xr
+from ruamel.yaml import YAML
+
+from ztpdist.cli.steps import generate
+from ztpdist.study.config.cells import Study
+from ztpdist.study.pipeline import RunSpec
+from ztpdist.study.run.batches import batches
+from ztpdist.study.run.progress import Progress
+from ztpdist.study.run.tasks import TaskBuilder, run_batch
+from ztpdist.study.store.database import open_database
+from ztpdist.study.store.gather import gather
+from ztpdist.study.store.output import Output
+from ztpdist.study.store.processes import Process
+
+ROOT = Path(__file__).parents[1]
+
+BRAKE = """
+import os, time
+
+def brake(flag):
+    time.sleep(0.4 * os.path.exists(flag))
+    return 1
+"""
+
+
+class StudyFolder:
+    """A study file in its own folder, run as users run it."""
+
+    def __init__(self, folder, output="results"):
+        self.folder, self.output = folder, folder / output
+        self.started = []
+        folder.mkdir(exist_ok=True)
+
+    def write(self, **config):
+        YAML().dump({"output": self.output.name, **config}, self.folder / "study.yaml")
+        return self
+
+    def write_slowed(self, **config):
+        """Until `hurry`, each cell is slow, so that no machine ends the run before a test acts."""
+        (self.folder / "brake.py").write_text(BRAKE)
+        (self.folder / "slow").touch()
+        brake = {"name": "brake", "use": "brake:brake", "flag": str(self.folder / "slow")}
+        return self.write(**config, metrics=[brake])
+
+    def hurry(self):
+        (self.folder / "slow").unlink()
+
+    def start(self, *arguments, cores=2, **options):
+        command = [sys.executable, "-P", "-m", "snakemake", "-s", ROOT / "Snakefile"]
+        command += ["--cores", str(cores)] if cores else []
+        command += ["--configfile", "study.yaml", *arguments]
+        log = self.folder / f"run{len(self.started)}.log"
+        with log.open("w") as stream:
+            process = subprocess.Popen(
+                command, cwd=self.folder, stdout=stream, stderr=stream, **options
+            )
+        process.text = log.read_text
+        self.started.append(process)
+        return process
+
+    def run(self, *arguments, ok=True, **options):
+        process = self.start(*arguments, **options)
+        assert (process.wait(300) == 0) == ok, process.text()
+        return process.text()
+
+    def load(self):
+        return Study.load(self.folder / "study.yaml", overrides={"output": str(self.output)})
+
+    def fit(self):
+        """What a run does up to its report, but in this process. `fitted` lists the cells sent."""
+        study = self.load()
+        generate(study, RunSpec("", "", "here", [Process.of()]), 1)
+        Output(study.output).set_runner(None)
+        unfinished = Progress.read(study).unfinished
+        self.fitted = [cell for batch in batches(unfinished, lambda: 1) for cell in batch]
+        with open_database(self.output / "cells.sqlite", write=True) as records:
+            tasks, left = TaskBuilder(study, records), self.fitted
+            while left:
+                records.save(done := run_batch(pickle.loads(pickle.dumps(tasks.of(left)))))
+                left = left[len(done) :]
+        gather(study)
+        return study
+
+    def cli(self, *arguments):
+        command = [sys.executable, "-m", "ztpdist", *arguments]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=300)
+
+    def results(self, name):
+        return xr.open_zarr(self.output / f"{name}.zarr").load()
+
+    def saved(self):
+        with open_database(self.output / "cells.sqlite") as records:
+            return sum(1 for _ in records)
+
+    def stop(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return found
