@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 MAX_COUNT = 2**53
 MAX_MODE_SIZE = 2**27
 
+_AT_ONCE = 2**15
+
 
 @stored_as("counts")
 @dataclass(frozen=True, eq=False)
@@ -302,12 +304,16 @@ def check_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 def first_bad_count(values: np.ndarray) -> tuple[int, str] | None:
     """The position of the first value that is no count, and what is wrong with it."""
-    bad = (values < 0) | (values > np.float64(MAX_COUNT))
-    if values.dtype.kind == "f":
-        bad |= np.floor(values) < values
-    if not bad.any():
+    for start in range(0, len(values), _AT_ONCE):  # Temporaries stay in the cache.
+        part = values[start : start + _AT_ONCE]
+        bad = (part < 0) | (part > np.float64(MAX_COUNT))
+        if part.dtype.kind == "f":
+            bad |= np.floor(part) < part
+        if bad.any():
+            at = start + int(bad.argmax())
+            break
+    else:
         return None
-    at = int(bad.argmax())
     if np.isinf(values[at]):
         return at, "infinite"
     if values[at] < 0:

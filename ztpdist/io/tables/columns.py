@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ztpdist.data import vocabulary
 from ztpdist.data.cells import looked_up
@@ -72,6 +73,8 @@ def compact(
         column = dates.if_plain(frame[at]) if at in binned else frame[at]
         if column.dtype.kind == "M" or isinstance(column.dtype, pd.CategoricalDtype):
             return column
+        if column.dtype == pd.ArrowDtype(pa.string()):  # pandas would copy the codes in 64 bits.
+            return pa.array(column).dictionary_encode().to_pandas().set_axis(column.index)
         return pd.Series(pd.Categorical.from_codes(*pd.factorize(column.array)), column.index)
 
     with ThreadPoolExecutor() as pool:  # Arrow releases the interpreter's lock.

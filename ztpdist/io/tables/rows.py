@@ -57,7 +57,7 @@ def data_rows(
     blanks = [_says(frame[at], *unknown if at in timed else [""]) for at in at_modes]
     unlabelled = np.logical_or.reduce(blanks)
     suspects = frame[unlabelled]
-    empty = np.logical_and.reduce([_says(suspects[at], "") for at in frame.columns])
+    empty = _all_say(suspects, [""] * len(header))
     left_out = int((~empty).sum())
     if left_out:
         row = suspects.index[~empty][0]
@@ -72,8 +72,7 @@ def data_rows(
         )
 
     repeats = _says(frame[at_modes[0]], header[at_modes[0]].casefold())
-    again = frame[repeats]  # The header, where one export was pasted below another.
-    repeats[repeats] = np.all([_says(again[at], header[at].casefold()) for at in again.columns], 0)
+    repeats[repeats] = _all_say(frame[repeats], header)  # One export was pasted below another.
     keep = ~(unlabelled | repeats)
     if not keep.any():
         blank = [header[at] for at, rows in zip(at_modes, blanks, strict=True) if rows.all()]
@@ -108,6 +107,14 @@ def _says(column: pd.Series, *words: str) -> np.ndarray:
     codes, texts = columns.distinct(column)
     found = np.array([text.casefold() in words for text in texts])
     return looked_up(found, codes) if found[:-1].any() else (codes < 0) & found[-1]
+
+
+def _all_say(frame: pd.DataFrame, words: list[str]) -> np.ndarray:
+    """True for the rows that hold each column's word."""
+    found = np.ones(len(frame), bool)
+    for at in frame.columns if len(frame) else ():
+        found &= _says(frame[at], words[at].casefold())
+    return found
 
 
 def _footer(frame: pd.DataFrame, at_label: int, at_counts: list[int]) -> int:

@@ -45,7 +45,10 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
 
     frame = sheet.load(sorted({*used, *at_counts, *where, *summed}))
     binned = {at for at, (_, unit) in zip(at_modes, named, strict=True) if unit}
-    frame = columns.compact(frame, {*at_modes, *where}, () if options.date_format else binned)
+    texts = [at for at in at_counts[:1] if isinstance(frame[at].dtype, pd.ArrowDtype)]
+    frame = columns.compact(
+        frame, {*at_modes, *where, *texts}, () if options.date_format else binned
+    )
     frame = frame[rows.chosen(frame, header, where)] if where else frame
     frame, left_out = rows.data_rows(
         frame, header, at_modes, at_counts, binned, options.missing, notes
@@ -59,7 +62,8 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
     def numbers(at: int) -> np.ndarray:
         return columns.numbers(frame[at], header[at], options, sheet.usual_decimal)
 
-    values = np.array([numbers(at) for at in at_counts]).reshape(-1, len(frame)).T
+    values = numbers(at_counts[0]) if len(at_counts) == 1 else np.array([*map(numbers, at_counts)])
+    values = values.reshape(-1, len(frame)).T
     before = len(frame)
     frame, values = _counted_once(frame, values, header, at_modes, summed, options, notes)
     while True:  # Again without the rows of stray dates, whose other labels may be theirs alone.
@@ -175,7 +179,7 @@ def _checked_options(sheet: Sheet, ignored: set[int], options: ReadOptions) -> R
         raise ValueError("it is empty.")
     if options.wide and options.count:
         raise ValueError("a wide table has its counts in all its other columns. Drop --count.")
-    if options.row_modes and (options.wide or not options.is_wide):
+    if options.row_modes and (options.wide or not options.is_wide or len(sheet.header) > 60):
         return options
     head = sheet.load(range(len(sheet.header))[:60], 100).head(100)
     worded = {
