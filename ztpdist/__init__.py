@@ -1,7 +1,5 @@
 """Low-rank Poisson rates from counts whose zeros cannot be trusted."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

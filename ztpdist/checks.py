@@ -1,7 +1,5 @@
 """Checks on arguments that several entry points share."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection
 from numbers import Integral

@@ -1,7 +1,5 @@
 """Tables of built-in parts. A name is looked up once, here, and becomes an object."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Iterator, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The types of value that the sections of a study file share."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
@@ -23,7 +21,7 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+def distinct[T](values: tuple[T, ...]) -> tuple[T, ...]:
     if not values:
         raise ValueError("The list is empty.")
     return tuple(dict.fromkeys(values))

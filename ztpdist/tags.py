@@ -1,7 +1,5 @@
 """The names under which classes are stored. A class may move or be renamed, but not its tag."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable
 from importlib import import_module

@@ -2,30 +2,30 @@
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.14
-  - babel>=2.14
-  - charset-normalizer>=3.3
-  - cryptography>=42
-  - dask-core>=2025.5
+  - python>=3.14
+  - babel>=2.18
+  - charset-normalizer>=3.5
+  - cryptography>=50.0
+  - dask-core>=2026.8
   - dask-jobqueue>=0.9,<0.10
-  - distributed>=2025.5,<2027.2
-  - filelock>=3.12
+  - distributed>=2026.8,<2027.2
+  - filelock>=4.2
   - jinja2>=3.1
-  - matplotlib-base>=3.8.4
-  - netcdf4>=1.7.1
-  - numba>=0.61,<0.69
-  - numpy>=2.0
-  - pandas>=2.2.2
-  - psutil>=6
-  - pyarrow>=16
-  - pydantic>=2.7
-  - pygments>=2.15
-  - ruamel.yaml>=0.18
-  - scipy>=1.15
-  - threadpoolctl>=3.5
-  - tqdm>=4.66
-  - xarray>=2025.7.1
-  - zarr>=3.1
+  - matplotlib-base>=3.11
+  - netcdf4>=1.7
+  - numba>=0.65,<0.69
+  - numpy>=2.4
+  - pandas>=3.0
+  - psutil>=7.2
+  - pyarrow>=24.0
+  - pydantic>=2.14
+  - pygments>=2.21
+  - ruamel.yaml>=0.19
+  - scipy>=1.18
+  - threadpoolctl>=3.7
+  - tqdm>=4.70
+  - xarray>=2026.9
+  - zarr>=3.3
   - pip
   - pip:
       - python-calamine>=0.12

@@ -1,7 +1,5 @@
 """The command line: arguments only. Each command imports what it needs, so --help is instant."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import sys

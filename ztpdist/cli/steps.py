@@ -3,8 +3,6 @@
 The environment variable holds the study, as Snakemake validated it.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

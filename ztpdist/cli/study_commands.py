@@ -1,7 +1,5 @@
 """The commands for studies. Each imports what it needs, so --help is instant."""
 
-from __future__ import annotations
-
 import argparse
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Dask clusters that only their owner can use. They know nothing of studies."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """The `cluster` section of a study file."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, model_validator

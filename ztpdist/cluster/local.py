@@ -1,7 +1,5 @@
 """A Dask cluster of single-threaded workers on this machine."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What keeps strangers out of a cluster: its key, the folder for secrets, and a check of ports."""
 
-from __future__ import annotations
-
 import shutil
 import uuid
 from collections.abc import Iterator

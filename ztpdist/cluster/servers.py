@@ -7,8 +7,6 @@ Both need names that Dask does not promise to keep, so pyproject.toml bounds its
 its pages open all the same, the server refuses to start.
 """
 
-from __future__ import annotations
-
 import asyncio
 import secrets
 import time

@@ -1,7 +1,5 @@
 """The Dask clusters that a study can run on, behind one interface."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os

@@ -5,8 +5,6 @@ around, both before and after, and that weekday is not one that it mostly leaves
 hours lack nothing, even when they change.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

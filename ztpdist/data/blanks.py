@@ -1,7 +1,5 @@
 """What a file still says about a cell that is unknown: its other rows, or a bound such as <5."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

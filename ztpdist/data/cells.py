@@ -1,7 +1,5 @@
 """Cells as columns of indices, and as single integers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Counts that are read one chunk at a time, so that the whole tensor is never in memory."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from bisect import bisect_left, bisect_right
@@ -76,7 +74,12 @@ class ChunkedCounts:
                 [min(a.stop, b.stop) for a, b in zip(region, window, strict=True)],
             )
             inside = tuple(
-                map(slice, (low - corner(region)).tolist(), (high - corner(region)).tolist())
+                map(
+                    slice,
+                    (low - corner(region)).tolist(),
+                    (high - corner(region)).tolist(),
+                    strict=True,
+                )
             )
             parts.append(self.read(region).at_least(self.threshold).within(inside))
             coords.append(parts[-1].coords + (low - origin)[:, None])

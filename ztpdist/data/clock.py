@@ -1,7 +1,5 @@
 """Labels of time as numbers."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A count tensor as a list of cells: the one form that every estimator takes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

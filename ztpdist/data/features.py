@@ -1,7 +1,5 @@
 """The genes and other features of single-cell counts."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable
 

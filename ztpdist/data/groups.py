@@ -1,7 +1,5 @@
 """Cells in groups, by some modes and by coarser time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any

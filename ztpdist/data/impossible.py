@@ -11,8 +11,6 @@ A site with no row in some year is a gap, not an impossible pair. So where a mod
 set counts only if one mode fixes the other, as a date does its year.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 

@@ -1,7 +1,5 @@
 """Other libraries' arrays as `Counts`. None of those libraries is imported to recognise one."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from functools import partial

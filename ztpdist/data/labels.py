@@ -1,7 +1,5 @@
 """Names for a tensor's modes and indices."""
 
-from __future__ import annotations
-
 import csv
 import re
 import unicodedata
@@ -94,7 +92,7 @@ def as_times(values: np.ndarray) -> np.ndarray:
 
     try:
         times = pd.DatetimeIndex([getattr(value, "start_time", value) for value in values.tolist()])
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return values
     return times.tz_localize(None).to_numpy()
 

@@ -1,7 +1,5 @@
 """What a user knows about cells besides their counts: exposure, true zeros, impossible cells."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The counts as series along time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -189,7 +187,12 @@ class Timeline:
     @cached_property
     def _values(self) -> list[np.ndarray]:
         return [
-            *map(clock.numbered, (self.labels.values[mode] for mode in self.modes), self._units)
+            *map(
+                clock.numbered,
+                (self.labels.values[mode] for mode in self.modes),
+                self._units,
+                strict=True,
+            )
         ]
 
     def _sizes(self, modes: Sequence[int]) -> tuple[int, ...]:

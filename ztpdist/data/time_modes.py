@@ -4,8 +4,6 @@ The labels decide. Dates, years, clock times and the names of months are time un
 numbers are time only under the name of a unit, such as `hour`. Other words never are.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from datetime import date

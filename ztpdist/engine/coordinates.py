@@ -1,7 +1,5 @@
 """The variables that the solver moves: factor entries or their logarithms, then the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np

@@ -5,8 +5,6 @@ the modes act on one another, where U has R x R columns for each mode. So its in
 D^-1 - D^-1 U C U' D^-1, with a small matrix C: the coupling.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ A value costs as much again as a gradient, and near the end its rounding hides a
 most steps are judged by the slopes at their two ends, and values check the outcome now and then.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence

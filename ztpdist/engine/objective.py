@@ -1,7 +1,5 @@
 """The negative log-likelihood of a whole tensor, summed over its shards."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache, partial

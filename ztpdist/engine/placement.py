@@ -1,7 +1,5 @@
 """Where a fit's shards live: in this process's threads, or on the workers of a Dask cluster."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import queue
@@ -97,7 +95,7 @@ class Cluster:
         return evaluate
 
 
-def _call(task: Callable[[], T]) -> T:
+def _call[T](task: Callable[[], T]) -> T:
     return task()
 
 

@@ -1,7 +1,5 @@
 """A slab of the tensor, laid out for a kernel: what one thread or one Dask worker evaluates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

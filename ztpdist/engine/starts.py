@@ -1,7 +1,5 @@
 """Where a fit starts, and what becomes of the slices that the data says nothing about."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """When a fit stops, and how it says why."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Real

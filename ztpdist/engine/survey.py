@@ -1,7 +1,5 @@
 """One pass over the data, for all that a fit needs to know before it lays the cells out."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -7,8 +7,6 @@ rate, so this never charges too little: no fit can gain by hiding mass among the
 It is exact where their rates are tiny or equal, and otherwise understates the false share.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The cells that a fit uses, where they are too many to gather in one process."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

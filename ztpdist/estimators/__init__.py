@@ -3,8 +3,6 @@
 Listing them must stay quick, so they import the compiled engine only when they fit.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields, replace

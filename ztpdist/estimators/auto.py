@@ -1,7 +1,5 @@
 """The default estimator, which is told neither the rank, the likelihood nor the false zeros."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from dataclasses import dataclass

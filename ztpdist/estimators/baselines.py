@@ -1,7 +1,5 @@
 """What any estimator should beat. Both are told which zeros are false."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ztpdist.data.chunked import ChunkedCounts, loaded

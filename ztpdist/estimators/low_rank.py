@@ -1,7 +1,5 @@
 """A non-negative CP model under a stated likelihood: by maximum likelihood, or with a prior."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """McRae and Davenport's nuclear-norm estimator, their program (1)."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from dataclasses import dataclass

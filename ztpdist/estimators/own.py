@@ -1,7 +1,5 @@
 """A user's function as an estimator."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """`fit` and `complete_matrix`: the short ways to build an estimator and run it on any array."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """The user's own table, with the filled counts written into it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -123,7 +121,9 @@ def _written(
         whole = np.broadcast_to(own, table.values.shape).reshape(width, -1)
         return np.c_[whole, np.full((width, added), blank)].ravel()
 
-    values, least, most = map(entries, (table.values, *table.least_and_most), (np.nan, 0, np.inf))
+    values, least, most = map(
+        entries, (table.values, *table.least_and_most), (np.nan, 0, np.inf), strict=True
+    )
     changed, values = _shared(
         pd.Index(keys).get_indexer(cell_keys(coords, shape)), values, least, most, amounts
     )
@@ -214,7 +214,7 @@ def _put(column: pd.Series, rows: np.ndarray, values: np.ndarray) -> pd.Series:
     try:
         column = column.copy()
         column.iloc[rows] = pd.array(values, column.dtype)
-    except (TypeError, ValueError, OverflowError):  # Such as a count too large for its type.
+    except TypeError, ValueError, OverflowError:  # Such as a count too large for its type.
         column = column.astype(object)
         column.iloc[rows] = values
     return column

@@ -6,8 +6,6 @@ renamed to `_READY`, which from then on counts as the folder's content, and is c
 If that is cut short, readers use `current`, and the next writer finishes it.
 """
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import json
@@ -68,7 +66,7 @@ def _only_writer(folder: Path) -> Iterator[None]:
             held.enter_context(FileLock(path, timeout=0))
             # The writer before us removes the file, and a lock on that one keeps no one out.
             is_ours = os.path.samestat(os.fstat(opened.fileno()), path.stat())
-        except (Timeout, FileNotFoundError):
+        except Timeout, FileNotFoundError:
             is_ours = False
         if not is_ours:
             raise ValueError(f"Another ztpdist is writing to {folder}. Name another folder.")
@@ -94,7 +92,7 @@ def _swap(folder: Path, draft: Path, old: set[str]) -> bool:
             draft.rename(aside)
             undo.callback(aside.rename, draft)
             _exchange(aside, folder)
-        except (OSError, NotImplementedError):
+        except OSError, NotImplementedError:
             return False
         undo.pop_all()
     for name in set(os.listdir(aside)) - not_kept:  # Any that the user saved in this instant.

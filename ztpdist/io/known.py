@@ -1,7 +1,5 @@
 """Outages that a user already knows, in the form of `outages.csv`."""
 
-from __future__ import annotations
-
 import re
 from os import PathLike
 from typing import Any, NamedTuple

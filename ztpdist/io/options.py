@@ -1,7 +1,5 @@
 """How to read a file. Python, the command line and studies all take these same options."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields

@@ -1,7 +1,5 @@
 """`read_counts`: from a file of any supported kind to labelled counts."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """What all stored files share: whole-or-nothing writes, and a format version."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import uuid

@@ -1,7 +1,5 @@
 """The one way to open a Zarr folder. A store names its own codecs, and one of them unpickles."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Simulated hourly counters, with outages: a problem like an analyst's, whose answer is known."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Non-negative CP models, and the measures that compare two of them without a dense tensor."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Random rate tensors."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A likelihood is a family of true counts, seen through a dropout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

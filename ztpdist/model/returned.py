@@ -1,7 +1,5 @@
 """Rates as other people's code returns them, checked and made into a model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -59,7 +57,7 @@ def _are_matrices(things: Any) -> bool:
 def _numbers(values: Any) -> np.ndarray:
     try:
         array = np.ma.filled(values * 1.0, np.nan) if np.ma.isMA(values) else np.asarray(values)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{describe_value(values)}, which is neither rates nor a list of factors.")

@@ -1,7 +1,5 @@
 """The trusted set Omega: the cells whose counts are kept, while the others become false zeros."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A simulated problem: true rates, counts drawn from them, and false zeros."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Special functions for the families, in forms that lose no digits and that the kernels run."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

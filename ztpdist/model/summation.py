@@ -4,8 +4,6 @@ The sum visits every count near zero and near the mean. Further out it takes ste
 interpolates the logarithm of the probability between them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Plain functions as a study's plugins. Built-in ones and users' are called in the same way."""
 
-from __future__ import annotations
-
 import json
 import random
 import sys

@@ -3,8 +3,6 @@
 Comments, docstrings, layout and unrelated definitions do not count. In doubt, a statement does.
 """
 
-from __future__ import annotations
-
 import ast
 import hashlib
 import symtable

@@ -1,11 +1,10 @@
 """Finding a user's `module:function`: in a folder of theirs, or else installed."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -33,7 +32,9 @@ class Declaration(NamedTuple):
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> Declaration:
-        parameters = inspect.signature(function).parameters.values()
+        # An annotation may name a type that only a type checker imports.
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        parameters = signature.parameters.values()
         if any(p.kind == p.POSITIONAL_ONLY for p in parameters):
             raise ValueError("its arguments are given by name, so none can be positional-only")
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -1,7 +1,5 @@
 """A user's functions as their text and an earlier run describe them. Nothing is imported."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A user's modules, read once and imported from memory, so that a worker runs what was read."""
 
-from __future__ import annotations
-
 import re
 import sys
 import threading

@@ -1,7 +1,5 @@
 """The folder that a fit is saved into."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any

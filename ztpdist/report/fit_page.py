@@ -1,7 +1,5 @@
 """The report of one fit."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Pictures of a CP model: its components, how it was chosen, and how it meets the counts."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

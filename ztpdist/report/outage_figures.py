@@ -1,7 +1,5 @@
 """Pictures of what was lost: every series against time, and single outages."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

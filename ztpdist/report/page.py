@@ -1,7 +1,5 @@
 """What all pages share: the templates, and figures embedded so that a page stands alone."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math

@@ -1,7 +1,5 @@
 """A fit in plain words: how many zeros look false, and how far to trust that."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How far off the sums of filled cells may be."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

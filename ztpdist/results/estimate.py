@@ -1,7 +1,5 @@
 """What every estimator returns: rates, for all cells or for chosen ones."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

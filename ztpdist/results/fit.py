@@ -1,7 +1,5 @@
 """A fitted CP model, and what it says about the zeros."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Mapping, Sequence

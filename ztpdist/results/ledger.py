@@ -1,7 +1,5 @@
 """The analyst's answers: what was down, and what the totals are with the losses put back."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 The counts are left out, since the study can draw them again.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import zlib

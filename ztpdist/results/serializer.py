@@ -5,8 +5,6 @@ booleans, numbers, text and lists stand for themselves. Every other value is `{k
 an object of a tagged class is `{"@tag": {field: value}}`.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass

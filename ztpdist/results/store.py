@@ -4,8 +4,6 @@
 the attribute `fit`, and its arrays, whose names begin with `fit.`.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A fit along time, which knows of outages and of each series' own level."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

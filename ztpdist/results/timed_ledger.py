@@ -1,7 +1,5 @@
 """The outages of counts along time, and how sure their totals are."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

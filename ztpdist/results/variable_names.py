@@ -1,7 +1,5 @@
 """What a mode is called in a saved fit's files and variables."""
 
-from __future__ import annotations
-
 import re
 
 _RESERVED = re.compile(r"(?i)component|weights|(factor|listed|structural|empty)_.*")

@@ -1,7 +1,5 @@
 """A finished cell's fit, from its output folder."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the Snakefile asks of the package, and running Snakemake from Python."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

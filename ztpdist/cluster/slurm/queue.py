@@ -3,8 +3,6 @@
 As a program, this waits for the end of its input and then cancels them. See `Queue.watched`.
 """
 
-from __future__ import annotations
-
 import getpass
 import hashlib
 import logging

@@ -1,7 +1,5 @@
 """What a study's worker job asks of SLURM."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

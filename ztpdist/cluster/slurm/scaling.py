@@ -1,7 +1,5 @@
 """Keep as many worker jobs in SLURM's queue as the remaining cells need."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Collection

@@ -4,8 +4,6 @@ dask-jobqueue supplies the scheduler and the job script. The jobs are submitted 
 because it neither replaces a lost job nor reports a refused one.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import re

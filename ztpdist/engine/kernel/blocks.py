@@ -11,8 +11,6 @@ components in zero-padded groups of LANES. A table has a line for each mode on i
 offset into a group of the factor row that each matrix row or column uses.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Where compiled kernels are kept. Loading one runs it, so no other account may write there."""
 
-from __future__ import annotations
-
 import os
 import stat
 import tempfile

@@ -5,8 +5,6 @@ neighbouring value or jumps afresh, and its count is negative binomial or is los
 it is off, in one of several classes of run, the level waits and the count is zero.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any

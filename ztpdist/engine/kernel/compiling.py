@@ -1,7 +1,5 @@
 """Compilation for this CPU, with a disk cache that is safe for many workers starting at once."""
 
-from __future__ import annotations
-
 import pickle
 import shutil
 import sys
@@ -81,7 +79,7 @@ def _cached(function: Callable[..., Any], argument_types: tuple[Any, ...], folde
             raise OSError("numba chose a folder that others may write to.")
         try:
             kernel.compile(argument_types)
-        except (EOFError, pickle.UnpicklingError):  # A crash of the machine cut a file short.
+        except EOFError, pickle.UnpicklingError:  # A crash of the machine cut a file short.
             shutil.rmtree(folder, ignore_errors=True)
             kernel.compile(argument_types)
         kernel.disable_compile()

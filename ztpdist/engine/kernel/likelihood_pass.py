@@ -4,8 +4,6 @@ It is compiled apart from the layout kernels and called by address, so a new lik
 a few milliseconds of compiling and the kernels none.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Sequence
 from functools import cache

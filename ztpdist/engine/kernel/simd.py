@@ -3,8 +3,6 @@
 Offsets count elements from the start of a contiguous array, and nothing is bounds-checked.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial

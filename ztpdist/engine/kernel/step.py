@@ -5,8 +5,6 @@ blocks (tiles, width, width, TILE). Blocks are kept *swept* on the variables tha
 part of a block then holds its inverse, and one variable is fixed or freed by one more sweep.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache

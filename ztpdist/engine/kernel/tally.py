@@ -1,7 +1,5 @@
 """Sums over the slices of one mode, in one pass and with no temporary arrays."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ztpdist.engine.kernel.compiling import array, compiled

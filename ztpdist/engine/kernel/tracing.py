@@ -4,8 +4,6 @@ Passing `Lanes` to a likelihood turns its NumPy formula into SIMD code of either
 Logarithms and exponentials are inlined as series, since calls into libm are not vectorised.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

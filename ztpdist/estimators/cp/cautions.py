@@ -1,7 +1,5 @@
 """What a user must be told about a finished fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A sign of life during a long fit."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

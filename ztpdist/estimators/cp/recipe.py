@@ -1,7 +1,5 @@
 """From cells and options to a fitted model: directly, or through the held-out search."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Sequence

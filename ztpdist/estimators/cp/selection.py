@@ -4,8 +4,6 @@ Zeros are held out and scored like any other cell. A score on the positive count
 rates that have run away where nothing was counted.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -3,8 +3,6 @@
 A model of false zeros would explain such a fibre as all lost, and its rates would run away.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

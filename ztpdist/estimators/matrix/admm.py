@@ -4,8 +4,6 @@ ADMM keeps one copy of Z for the nuclear norm and one for the ball, and makes th
 non-negative matrix. Its steps may be inexact, since only a duality gap ends it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

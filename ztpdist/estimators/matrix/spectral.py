@@ -1,7 +1,5 @@
 """Partial singular value decompositions of tall matrices, through their Gram matrices."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Newer counts, judged against the last stretch of a fit."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -120,7 +118,7 @@ class _Newer:
         first = max(newer[0] - wanted, 0)
         joint[time[0]] = joint[time[0]][first : max(newer[-1] + 1, first + wanted + len(newer))]
         self.joint_labels = Labels(old.modes, tuple(joint))
-        self.region = np.ix_(*map(_positions, joint, values))
+        self.region = np.ix_(*map(_positions, joint, values, strict=True))
 
     def joined(self) -> Counts:
         fit, joint = self._fit, self.joint_labels.values

@@ -1,7 +1,5 @@
 """Zeros that keep to a calendar: each night, each Sunday, each winter."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

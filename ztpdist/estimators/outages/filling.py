@@ -1,7 +1,5 @@
 """Three predictions of the rate in every cell, gaps included."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """From counts with a time mode to the probability that each zero was lost in a run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -4,8 +4,6 @@ An outage strikes whatever the level, and a lapse comes only out of low counts. 
 commoner beside low counts than low counts are, the surplus are lapses.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ztpdist.data.cells import running_sums, runs_of

@@ -1,7 +1,5 @@
 """Each series' own drifting level: how far it lies above or below an expectation, gaps included."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Zeros that were lost on their own, outside any outage."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The default estimator on counts with a time mode: find the outages, fit around them, fill."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace

@@ -1,7 +1,5 @@
 """Gaps like the real ones, put where the counts are known, to see how well gaps are filled."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

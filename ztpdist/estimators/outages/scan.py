@@ -5,8 +5,6 @@ are summed, and the sum is explained by a hidden Markov chain (see `engine.kerne
 units go first, and what they explain is no evidence against smaller ones.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """A first, plain expectation: each series' size and seasons, times what the others did."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

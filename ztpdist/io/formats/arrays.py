@@ -1,7 +1,5 @@
 """Files that hold an array, each decoded by its format's own library."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress

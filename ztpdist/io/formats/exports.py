@@ -1,7 +1,5 @@
 """A folder, a list or a pattern of files as one table."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,7 +1,5 @@
 """Which of a table's first rows is its header."""
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Delimited text, workbooks, Parquet and DataFrames as one kind of table, found by its header."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import re

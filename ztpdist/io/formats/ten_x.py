@@ -1,7 +1,5 @@
 """The side files of a 10x matrix, which label its genes and cells."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

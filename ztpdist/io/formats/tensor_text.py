@@ -1,7 +1,5 @@
 """FROSTT and Tensor Toolbox text files."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Opening files: compressed, archived, and in their encoding."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import lzma

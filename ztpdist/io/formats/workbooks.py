@@ -1,7 +1,5 @@
 """A workbook's cells, with what python-calamine does not say of them."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from datetime import datetime, timedelta

@@ -1,7 +1,5 @@
 """Which rows of a grid of counts add up from others, and how seldom chance would give that."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

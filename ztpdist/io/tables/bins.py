@@ -1,7 +1,5 @@
 """A column as a mode: its labels, or bins of its dates, without those that a slip would make."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """One column of a table as labels or as numbers. The work is done once for each distinct value."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Collection, Iterable

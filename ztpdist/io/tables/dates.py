@@ -1,7 +1,5 @@
 """Dates as people write them. An order of day and month is never guessed."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 

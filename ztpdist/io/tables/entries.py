@@ -1,7 +1,5 @@
 """A table once it is read: a value and a cell for each of its entries."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From the exposure of a table's rows to that of its cells, absent ones included."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rows that were loaded twice."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
@@ -77,7 +75,7 @@ def _repeats(
         )
     in_a_row = np.convolve(repeats[counted], np.ones(_RUN)).max() if counted.any() else 0
     is_chance = 2 * repeats[counted].sum() < max(shared[counted].sum(), 1) and in_a_row < _RUN
-    return repeats, is_chance
+    return repeats, bool(is_chance)
 
 
 def _label_codes(column: pd.Series, options: ReadOptions) -> np.ndarray:

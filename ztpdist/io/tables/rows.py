@@ -1,7 +1,5 @@
 """Which of a table's rows hold data."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Mapping, Sequence

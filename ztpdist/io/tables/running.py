@@ -1,7 +1,5 @@
 """Running totals and negative corrections, as the counts of each step of time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """An event log, a long table or a wide one: the rows that hold data, and their cells."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

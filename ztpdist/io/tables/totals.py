@@ -3,8 +3,6 @@
 A sum is believed if chance would seldom give it, or if its name says so too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Which of a wide table's columns hold counts, and the labels that their headers give."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """A table's entries as counts, and what its cells with no row are. No zero is made up."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import chdtr
 

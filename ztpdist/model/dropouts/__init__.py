@@ -1,7 +1,5 @@
 """How true counts become false zeros. `Dropout.terms` is traced as `Family.terms` is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

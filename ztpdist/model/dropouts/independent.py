@@ -1,7 +1,5 @@
 """Cells that are lost one by one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Zeros that are left out of the fit, whatever caused them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ztpdist.model.dropouts import DROPOUTS, Dropout

@@ -4,8 +4,6 @@ The kernels trace `Family.terms` into SIMD code, so it may use only arithmetic, 
 `np.where`, `np.minimum`, `np.maximum`, `np.exp`, `np.expm1`, `np.log1p` and `xlog1py`.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """The negative binomial whose variance is a multiple of its mean."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

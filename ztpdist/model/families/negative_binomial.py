@@ -1,7 +1,5 @@
 """The negative binomial distribution, whole and without its zeros."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

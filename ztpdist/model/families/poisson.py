@@ -1,7 +1,5 @@
 """The Poisson distribution, whole and truncated."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

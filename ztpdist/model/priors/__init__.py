@@ -1,7 +1,5 @@
 """Penalties on the factors. A fit under one moves their logarithms."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The default prior."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ztpdist.model.priors import PRIORS, Penalty, Prior, column_means

@@ -3,8 +3,6 @@
 Errors are absolute, in the Frobenius norm. `p` is the chance that an entry is observed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

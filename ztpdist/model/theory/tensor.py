@@ -1,7 +1,5 @@
 """López, Dunlavy and Lehoucq's guarantees for Poisson and zero-truncated tensor completion."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The claims of López, Dunlavy and Lehoucq (sections 2.5 and 3), tested on a study's means."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

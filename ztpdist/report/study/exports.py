@@ -1,7 +1,5 @@
 """A report's tables as CSV and LaTeX files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from pathlib import Path

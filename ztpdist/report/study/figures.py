@@ -1,7 +1,5 @@
 """The figures of a study: a metric against a swept setting, error against time, the true rates."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

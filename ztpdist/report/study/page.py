@@ -1,7 +1,5 @@
 """A study's report, from its gathered datasets."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A report of a study's finished cells, with no fitting."""
 
-from __future__ import annotations
-
 from ztpdist.report.study.page import write_report
 from ztpdist.study.config.cells import Study
 from ztpdist.study.config.data import DataSetting

@@ -1,7 +1,5 @@
 """An experiment's dataset reduced over draws and replicates: what a report is made of."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import warnings

@@ -1,7 +1,5 @@
 """The tables of an experiment's results: means, paired differences and times."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """How many of the cells in a report are done. A cell that experiments share counts once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

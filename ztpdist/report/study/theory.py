@@ -1,7 +1,5 @@
 """What the papers' theorems say of an experiment: lines for its figures, and tables."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Means over a study's draws and replicates, with their Monte Carlo errors."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A fit along time of format 2, whether it was saved in a folder or kept by a study."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

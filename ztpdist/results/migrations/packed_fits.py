@@ -1,7 +1,5 @@
 """A study's kept fit of format 2, which named classes by module. Format 1 kept no fits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A `model.zarr` of format 1 or 2, which had a variable or an attribute for each field."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The axes of an experiment, whose product is its grid."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """A study as a grid of cells, each named by its values and never by its position."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

@@ -1,7 +1,5 @@
 """A user's file in place of a generator."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -83,6 +81,6 @@ def is_stored_tensor(files: str | list[str]) -> bool:
 def _stored_attributes(path: Path) -> dict[str, Any] | None:
     try:
         attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return None
     return attributes if {FORMAT_KEY, "source", "counts"} <= attributes.keys() else None

@@ -1,7 +1,5 @@
 """A method, generator, sampling or metric as a study file names it, and the options it sweeps."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping

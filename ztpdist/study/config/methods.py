@@ -1,7 +1,5 @@
 """A study's method, with the study's own keys filled in: the estimator that fits a cell."""
 
-from __future__ import annotations
-
 import json
 import math
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The schema of a study file, and its messages for mistakes."""
 
-from __future__ import annotations
-
 import glob
 import json
 import os

@@ -1,7 +1,5 @@
 """Study files as plain keys and values."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Mapping
 from pathlib import Path

@@ -3,8 +3,6 @@
 A built-in one says what it measures in its docstring, and returns None where it does not apply.
 """
 
-from __future__ import annotations
-
 import inspect
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """How near a fit is to the truth."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

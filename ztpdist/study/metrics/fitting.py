@@ -1,7 +1,5 @@
 """What a fit says of itself."""
 
-from __future__ import annotations
-
 from ztpdist.estimators.own import OwnFit
 from ztpdist.results.estimate import Estimate
 from ztpdist.study.metrics import Metric

@@ -1,7 +1,5 @@
 """The nuclear-norm estimator beside the bounds of McRae and Davenport."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ztpdist.estimators.nuclear_norm import MatrixFit

@@ -1,7 +1,5 @@
 """The order in which cells are fitted, and how many go to a worker at once."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator

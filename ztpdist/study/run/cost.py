@@ -1,7 +1,5 @@
 """Rough costs, for ordering and batching cells and for estimates. No result depends on them."""
 
-from __future__ import annotations
-
 import math
 
 from ztpdist.estimators.nuclear_norm import NuclearNorm

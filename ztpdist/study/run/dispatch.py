@@ -1,7 +1,5 @@
 """Fit a study's unfinished cells on a cluster, and save each batch as it returns."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math

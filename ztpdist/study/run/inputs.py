@@ -1,7 +1,5 @@
 """What a cell's estimator is given, and what its metrics are offered."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """The Python that runs a study's steps."""
 
-from __future__ import annotations
-
 import os
 import sys
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """One cell in, one record out. This is what runs on the workers."""
 
-from __future__ import annotations
-
 import json
 import math
 import platform

@@ -1,7 +1,5 @@
 """How far a study has come, and what the rest will cost."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import shutil

@@ -1,7 +1,5 @@
 """What a worker is sent for some cells. The dispatcher need not know what that holds."""
 
-from __future__ import annotations
-
 import time
 import uuid
 import warnings

@@ -1,7 +1,5 @@
 """Every finished cell, in one SQLite file with one writer. A commit survives a crash."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping

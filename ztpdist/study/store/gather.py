@@ -1,7 +1,5 @@
 """Records into one xarray dataset, and one tidy table, for each experiment."""
 
-from __future__ import annotations
-
 import json
 import math
 import platform

@@ -1,7 +1,5 @@
 """What the published results were made from. It, and no file's time, says if they are current."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterable
@@ -30,7 +28,7 @@ class Manifest:
     def read(cls, output: Output) -> Manifest:
         try:
             return cls(**json.loads((output.state / "stamp.json").read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return cls()
 
     def write(self, output: Output, published: Iterable[Path]) -> None:

@@ -1,7 +1,5 @@
 """The cells that a user's sampling kept. They are stored, so that only a run has to call it."""
 
-from __future__ import annotations
-
 import math
 import zlib
 

@@ -1,7 +1,5 @@
 """Joining output folders, such as parts of one study that ran on different machines."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

@@ -1,7 +1,5 @@
 """The output folder: what lies where, whose it is, and who may write to it."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import shutil

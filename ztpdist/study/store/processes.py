@@ -1,7 +1,5 @@
 """Processes, named so that a later one with the same number is not taken for them."""
 
-from __future__ import annotations
-
 import os
 import socket
 from typing import NamedTuple

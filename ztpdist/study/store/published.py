@@ -1,7 +1,5 @@
 """Which results to publish, when some are of an earlier release or their records are gone."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 
@@ -75,7 +73,7 @@ def _published(output: Output, experiment: str) -> xr.Dataset | None:
         return None
     try:
         dataset = open_dataset(path).load().drop_encoding()
-    except (OSError, ValueError, KeyError, RuntimeError):
+    except OSError, ValueError, KeyError, RuntimeError:
         return None
     check_format(path, dataset.attrs[FORMAT_KEY], DATASET_FORMAT)
     if "method" in dataset.dims:

@@ -1,7 +1,5 @@
 """The study file that an output folder keeps of itself, with the user's modules beside it."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping
@@ -99,5 +97,5 @@ def _declarations(config: Config) -> dict[str, Declaration]:
     path = Output(Path(config.output).expanduser()).code / _DECLARATIONS
     try:
         return {use: Declaration(*known) for use, known in json.loads(path.read_bytes()).items()}
-    except (OSError, ValueError, TypeError, AttributeError):
+    except OSError, ValueError, TypeError, AttributeError:
         return {}

@@ -1,7 +1,5 @@
 """Recovering the cells that a damaged store of records still holds."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -1,7 +1,5 @@
 """The stored M and X of each setting. No damage to them can be read as data."""
 
-from __future__ import annotations
-
 import json
 import math
 import shutil
