@@ -50,7 +50,7 @@ def folder(tmp_path_factory, seen):
 
 def test_totals_are_sums_of_the_completed_counts(fit, seen):
     table = fit.totals(["site", "date:month"])
-    assert list(table) == ["site", "date", "observed", "total", "low", "high", "note"]
+    assert list(table)[:7] == ["site", "date", "observed", "total", "low", "high", "note"]
     for name, cells in (("observed", seen[:, :60]), ("total", fit.completed())):
         assert table[name].values == pytest.approx(
             cells.sum("hour").resample(date="MS").sum().values.ravel()

@@ -41,7 +41,7 @@ def test_the_saved_model_is_the_python_fit_for_every_reader(folder):
         plain = xr.open_zarr(folder / "out/model.zarr")
     assert sorted(plain["site_plot"].values) == sorted(SITES)
     assert np.allclose(
-        pyttb.import_data(str(folder / "out/model.ktensor")).full().data, direct.rates()
+        pyttb.import_data(str(folder / "out/model.ktensor")).full().data, direct.model.dense()
     )
 
 

@@ -10,6 +10,7 @@ dependencies:
   - dask-jobqueue>=0.9,<0.10
   - distributed>=2026.8,<2027.2
   - filelock>=4.2
+  - holidays>=0.93
   - jinja2>=3.1
   - matplotlib-base>=3.11
   - netcdf4>=1.7

@@ -53,3 +53,25 @@ def runs_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the start and the stop of each run of True in a matrix."""
     rows, edges = np.nonzero(np.diff(flags, axis=1, prepend=False, append=False))
     return rows[::2], edges[::2], edges[1::2]
+
+
+def last_where(flags: np.ndarray) -> np.ndarray:
+    """For each entry of a matrix, the last earlier column of its row that is True, or -1."""
+    columns = np.where(flags[:, :-1], np.arange(flags.shape[1] - 1, dtype=np.int32), -1)
+    return np.pad(np.maximum.accumulate(columns, axis=1), ((0, 0), (1, 0)), constant_values=-1)
+
+
+def stretches(cells: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Number the runs of `cells` along each row from 0, with -1 elsewhere.
+
+    A run goes on through the entries that are True in `between`.
+    """
+    last = last_where(cells | ~between)
+    begins = cells & ~((last >= 0) & np.take_along_axis(cells, last, axis=1))
+    return np.where(cells, np.cumsum(begins, dtype=np.int32).reshape(cells.shape) - 1, -1)
+
+
+def sums_by(numbers: np.ndarray, values: np.ndarray | float, count: int = 0) -> np.ndarray:
+    """The sum of the values that have each number. Those with -1 are left out."""
+    own = numbers >= 0
+    return np.bincount(numbers[own], np.broadcast_to(values, own.shape)[own], count).astype(float)

@@ -53,3 +53,34 @@ def places(values: np.ndarray) -> np.ndarray:
     """Numbers and times go in their order, and anything else stays as it is."""
     ordered = values.dtype.kind in "iufMm"
     return np.argsort(np.argsort(values, kind="stable")) if ordered else np.arange(len(values))
+
+
+def is_monthly(times: np.ndarray) -> bool:
+    """Whether all fall on the same day of their months, which may be the last."""
+    days = np.unique(times - times.astype("datetime64[M]"))
+    return len(days) == 1 or bool(ends_month(times).all())
+
+
+def ends_month(times: np.ndarray) -> np.ndarray:
+    """True on the last day of a month."""
+    after = times.astype("datetime64[D]") + np.timedelta64(1, "D")
+    return after == after.astype("datetime64[M]")
+
+
+def every_number(numbers: np.ndarray) -> np.ndarray:
+    """From the least to the greatest, at the widest spacing that has them all."""
+    step = max(int(np.gcd.reduce(numbers - numbers.min())), 1)
+    return np.arange(numbers.min(), numbers.max() + 1, step)
+
+
+def every_time(times: np.ndarray) -> np.ndarray:
+    """The same for times. Each day gets the times of day that any has."""
+    days = times.astype("datetime64[D]")
+    if is_monthly(times):
+        ends = int(np.ptp(times - times.astype("datetime64[M]")) != 0)
+        months = (days + ends).astype("datetime64[M]")
+        whole = every_number(months.astype(int)).astype("datetime64[M]") + (times[0] - months[0])
+    else:
+        dates = every_number(days.astype(int)).astype("datetime64[D]")
+        whole = (dates[:, None] + np.unique(times - days)).ravel()
+    return whole[(times.min() <= whole) & (whole <= times.max())].astype(times.dtype)

@@ -73,6 +73,14 @@ class Labels:
             raise ValueError(f"There is no {mode} labelled {missing}. The first is {example}.")
         return found.reshape(np.shape(wanted))
 
+    def region(self, part: Labels) -> tuple[np.ndarray, ...]:
+        """The index of the cells that have some of these labels, in the same order of modes."""
+        places = (
+            np.arange(len(own)) if own is wanted else self.index(mode, wanted)
+            for mode, own, wanted in zip(self.modes, self.values, part.values, strict=True)
+        )
+        return np.ix_(*places)
+
     def attach(self, array: np.ndarray, name: str) -> xr.DataArray:
         import xarray as xr
 

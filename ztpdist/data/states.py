@@ -9,6 +9,7 @@ from ztpdist.checks import require_memory
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.inputs import cells_where, conform
+from ztpdist.data.labels import Labels
 
 _SHORTEST_REGION = 8  # A shorter fibre is often free of lost cells by chance.
 
@@ -69,3 +70,27 @@ def trusting_regions(counts: Counts) -> Counts:
         marked = np.bincount(fibre, counts.trusted) > 0
         regional |= ((doubts == 0) & marked)[fibre] & (length >= _SHORTEST_REGION)
     return counts.but(trusted=regional)
+
+
+def on_labels(counts: Counts, labels: Labels, zeros: bool = False) -> Counts:
+    """The same counts along more labels, or in another order. New cells are unknown, or `zeros`."""
+    if counts.labels is None or counts.labels is labels:
+        return counts
+    axes = [counts.labels.position(mode) for mode in labels.modes]
+    own = Labels(labels.modes, tuple(counts.labels.values[axis] for axis in axes))
+    places, shape = labels.region(own), tuple(map(len, labels.values))
+
+    def moved(coords: np.ndarray) -> np.ndarray:
+        return np.array([at.ravel()[coords[n]] for at, n in zip(places, axes, strict=True)])
+
+    if counts.rest_is_zero != zeros:
+        counts = counts.at(unravel(np.arange(counts.size), counts.shape))
+    return replace(
+        counts,
+        shape=shape,
+        coords=moved(counts.coords),
+        rest_is_zero=zeros,
+        labels=labels,
+        structural=counts.structural and cell_set(shape, moved(counts.structural.coords)),
+        partial=counts.partial and counts.partial._replace(coords=moved(counts.partial.coords)),
+    )

@@ -12,6 +12,8 @@ from ztpdist.data.labels import Labels
 from ztpdist.data.time_modes import UNITS, time_modes, unit_of
 from ztpdist.tags import stored_as
 
+_DAYS = {"year": 365.25, "quarter": 91.31, "month": 30.44, "week": 7, "date": 1, "day": 1}
+
 
 @stored_as("timeline")
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,72 @@ class Timeline:
     def steps(self) -> int:
         return (int(self.columns.max()) // self.cycle + 1) * self.cycle
 
+    @cached_property
+    def day(self) -> int:
+        """The steps in a day, or 1 if they are a day or longer."""
+        if self.stamps is not None and regular(self.stamps):
+            return self.cycle if self.cycle == self.seasons[0] and len(self.seasons) > 1 else 1
+        return self.cycle if self._units[-1] not in _DAYS else 1
+
     @property
-    def periods(self) -> tuple[float, ...]:
-        """The lengths in steps of the seasons that the counts may have, shortest first."""
-        return tuple(period for period in self._layout[2] if 1 < period <= self.steps / 1.9)
+    def days(self) -> int:
+        """How many days, or longer steps, the columns make."""
+        return self.steps // self.day
+
+    @property
+    def seasons(self) -> tuple[float, ...]:
+        """The lengths in steps of those that the counts may have, shortest first."""
+        return self._layout[2]
+
+    @cached_property
+    def times(self) -> np.ndarray | None:
+        """The time of each column, if the labels spell one. NaT where no label falls on it."""
+        if self.stamps is None:
+            return None
+        times = np.full(self.steps + 1, np.datetime64("NaT", "s"), self.stamps.dtype)
+        times[self.columns] = self.stamps
+        return times[:-1]
+
+    @property
+    def days_covered(self) -> np.ndarray:
+        """For each column, the days that its day or longer step lasts. NaN if that is unknown."""
+        if self.day > 1:
+            return np.ones(self.steps)
+        if self.times is None or len(self.times) < 2:
+            return np.full(self.steps, _DAYS.get(self._units[-1] or "", np.nan))
+        times = self.times[self.labelled]
+        days = np.diff(times) / np.timedelta64(1, "D")
+        return np.interp(np.arange(self.steps), np.flatnonzero(self.labelled)[:-1], days)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """True for the columns that a label falls on."""
+        return np.bincount(self.columns[self.columns >= 0], minlength=self.steps) > 0
+
+    def without_gaps(self) -> Timeline:
+        """With a label for each date or year within the record that has none."""
+        own, unit = self._values[0], self._units[0]
+        if own.dtype.kind == "M" and self.stamps is not None and regular(self.stamps):
+            whole = clock.every_time(own)
+        elif unit == "year" and own.dtype.kind in "iuf" and (own % 1 == 0).all():
+            whole = clock.every_number(own.astype(int)).astype(own.dtype)
+        else:
+            return self
+        return self.with_coarsest(whole) if len(own) < len(whole) <= 3 * len(own) else self
+
+    def keeping(self, given: Timeline, due: np.ndarray) -> Timeline:
+        """Without the labels that `without_gaps` added to `given`, but for the `due` columns'."""
+        own = self._values[0]
+        wanted = np.append(due, False)[self.columns].reshape(len(own), -1).any(axis=1)
+        kept = self.with_coarsest(own[wanted | np.isin(own, given._values[0])])
+        if len(kept.columns) == len(given.columns):
+            kept = given
+        return kept if kept.steps == self.steps else self
+
+    def with_coarsest(self, labels: np.ndarray) -> Timeline:
+        values = list(self.labels.values)
+        values[self.modes[0]] = labels
+        return Timeline(Labels(self.labels.modes, tuple(values)), self.modes)
 
     @property
     def year(self) -> float:
@@ -76,7 +140,9 @@ class Timeline:
         columns = np.arange(self.steps)
         if self.stamps is None or self.year != 365.25 * self.cycle:
             return (columns % self.year).astype(int)
-        days = np.nanmin(self.stamps).astype("datetime64[D]") + columns // self.cycle
+        days = np.nanmin(self.stamps).astype("datetime64[D]") + (columns // self.cycle).astype(
+            "m8[D]"
+        )
         months = days.astype("datetime64[M]")
         dates = 31 * (months.astype(int) % 12) + (days - months).astype(int)
         return np.unique(dates * self.cycle + columns % self.cycle, return_inverse=True)[1]
@@ -100,22 +166,6 @@ class Timeline:
                 last = places[:, self._values[1] == 53]
                 blank[last] |= ~seen[last]
         return blank[:-1]
-
-    @cached_property
-    def skips(self) -> np.ndarray:
-        """For each column with a label, how many usual steps after it have none.
-
-        Times of the week that never have a label, such as weekends, are not usual.
-        """
-        labelled, week = np.zeros(self.steps, bool), 7 * self.cycle
-        labelled[self.columns[self.columns >= 0]] = True
-        columns, skips = np.flatnonzero(labelled), np.zeros(self.steps, int)
-        missing = np.setdiff1d(np.arange(columns[0], columns[-1]), columns)
-        if self.stamps is not None and week in self._layout[2]:
-            missing = missing[np.isin(missing % week, columns % week)]
-        if self.stamps is not None and not np.isnat(self.stamps).any():
-            np.add.at(skips, columns[np.searchsorted(columns, missing) - 1], 1)
-        return skips
 
     def fold(self, tensor: np.ndarray, blank: float = np.nan) -> np.ndarray:
         rows = tensor.transpose(*self.series_modes, *self.modes).reshape(-1, len(self.columns))
@@ -160,7 +210,7 @@ class Timeline:
                 return None
             whole = times[:, None] + added
             if unit == "day":
-                whole[whole.astype("datetime64[M]") != times[:, None]] = np.datetime64("NaT")
+                whole[whole.astype("datetime64[M]") != times[:, None]] = np.datetime64("NaT", "s")
             times, coarser = whole.ravel(), unit or "slot"
         stamps = times.astype("datetime64[s]")
         real = stamps[~np.isnat(stamps)]
@@ -199,26 +249,11 @@ class Timeline:
         return tuple(len(self.labels.values[mode]) for mode in modes)
 
 
-def paint(events: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """For each series and column, the last event that covers it, or -1.
-
-    An event is an index in each series mode or -1 for all, a first column, and one after the last.
-    """
-    owners = np.full(shape, -1, np.int32)
-    for number, (*where, start, stop) in enumerate(events.tolist()):
-        owners[*(slice(None) if at < 0 else at for at in where), start:stop] = number
-    return owners
-
-
 def regular(stamps: np.ndarray) -> tuple[np.ndarray, int, tuple[float, ...]] | None:
     """The layout on an even grid of months or of seconds, unless that would be mostly empty."""
     real = ~np.isnat(stamps)
     times = stamps[real]
-    days = times.astype("datetime64[D]")
-    monthly = (
-        np.ptp(times - times.astype("datetime64[M]")) == 0
-        or (days + 1 == (days + 1).astype("datetime64[M]")).all()
-    )
+    days, monthly = times.astype("datetime64[D]"), clock.is_monthly(times)
     ticks = (times.astype("datetime64[M]") if monthly else days).astype(np.int64)
     hours, slot = np.unique(times - days, return_inverse=True)
     step = max(int(np.gcd.reduce(ticks - ticks.min())), 1)

@@ -25,6 +25,7 @@ class Run:
     init: Any = None
     reference: Any = None
     known: Any = None
+    covariates: Any = None
     threads: int | None = None
     client: Any = None
     progress: bool = False

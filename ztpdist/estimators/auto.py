@@ -27,9 +27,11 @@ class Auto(LowRank):
     Attributes:
         time: The time modes, from coarse to fine, by name or axis. By default they are recognised
             from dates and from names such as year and hour. False is none.
+        holidays: A country's code, with its region's if wanted: "DE" or "DE-NW".
     """
 
     time: Any = None
+    holidays: str | None = None
 
     from_study = ("restarts", "bounds", "ftol", "gtol", "max_iterations", "time")
 
@@ -47,8 +49,10 @@ class Auto(LowRank):
             warnings.warn(f"{message} Only single lost cells are found.", FitWarning, stacklevel=3)
             timeline = None
         if timeline is None:
+            if self.holidays is not None:
+                raise ValueError("holidays need counts with a time mode.")
             return super().fit(counts, run)
-        from ztpdist.estimators.outages.recipe import fit_along_time
+        from ztpdist.estimators.temporal.recipe import fit_along_time
 
         return fit_along_time(self, loaded(counts), timeline, run)
 

@@ -42,7 +42,8 @@ def fit(
         trusted: True where a zero is known to be true.
         structural: True where no count is possible.
         options: The method's, which `LowRank` and `Auto` list (`time` among them), and these:
-        known: Outages that are known, as a table or a file in the form of `Fit.outages`.
+        known: Decisions, as a table or a file in the form of `Fit.events` or `Fit.outages`.
+        covariates: A table indexed by time, or a file, of what moves the counts, such as weather.
         init: A start, as one factor matrix for each mode or an earlier fit.
         seed: Fixes the random starts and the held-out cells. It is 0 by default.
         threads: All cores by default, unless the counts are few. It does not change the result.

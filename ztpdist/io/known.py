@@ -1,12 +1,15 @@
-"""Outages that a user already knows, in the form of `outages.csv`."""
+"""What a user has decided, in the form of `events.csv` or `outages.csv`."""
 
 import re
+from collections.abc import Collection
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ztpdist.checks import check_choice
+from ztpdist.data.guidance import KnownEvents
 from ztpdist.data.time import Timeline
 from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions
@@ -14,6 +17,7 @@ from ztpdist.io.reading import opened
 from ztpdist.io.tables import columns, dates
 
 _ENDS = ("start", "end")
+_DECISIONS = ("kind", "action", "probability")
 
 
 class KnownFile(NamedTuple):
@@ -23,12 +27,10 @@ class KnownFile(NamedTuple):
     date_order: str | None
 
 
-def read_known(source: Any, timeline: Timeline, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Events as in `TimedLedger`, and whether each one's zeros were lost or are true.
-
-    An empty label means all of them, an empty time that end of the record's `span` of columns, and
-    an empty probability 1.
-    """
+def read_known(
+    source: Any, timeline: Timeline, span: np.ndarray, kinds: Collection[str]
+) -> KnownEvents:
+    """An empty label means all, and an empty time that end of the record's `span` of columns."""
     source, order = source if isinstance(source, KnownFile) else (source, None)
     if not isinstance(source, str | PathLike):
         source = pd.DataFrame(source)
@@ -36,29 +38,47 @@ def read_known(source: Any, timeline: Timeline, span: np.ndarray) -> tuple[np.nd
     modes = [labels.modes[mode] for mode in timeline.series_modes]
     with opened(source, options) as sheet:
         if not isinstance(sheet, Sheet):
-            raise ValueError("known outages must be a table with the columns start and end.")
+            raise ValueError("known events must be a table with the columns start and end.")
         wanted = [f"{mode}_label" if sheet.matches(f"{mode}_label") else mode for mode in modes]
-        wanted += [*_ENDS, *["probability"] * bool(sheet.matches("probability"))]
-        loaded = sheet.load(positions := [sheet.position(name) for name in wanted])
+        own = [*_ENDS, *filter(sheet.matches, _DECISIONS)]
+        loaded = sheet.load(positions := [sheet.position(name) for name in (*wanted, *own)])
+        names = [*range(len(modes)), *own]
         texts = pd.DataFrame(
-            {n: columns.texts(loaded[at]) for n, at in enumerate(positions)}, loaded.index
-        )
+            {n: columns.texts(loaded[at]) for n, at in zip(names, positions, strict=True)},
+            loaded.index,
+        ).reindex(columns=[*range(len(modes)), *_ENDS, *_DECISIONS], fill_value="")
         texts = texts[(texts != "").any(axis=1)]
 
-        events = np.full((len(texts), len(modes) + 2), -1)
+        where = np.full((len(texts), len(modes)), -1)
         for n, mode in enumerate(modes):
             given = (texts[n] != "").to_numpy()
             plain = texts[n][given].str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
-            events[given, n] = labels.index(mode, plain.to_numpy(str))
-        events[:, -2:] = _columns(texts[[len(modes), len(modes) + 1]], timeline, span, options)
-        written = texts.get(len(modes) + 2, pd.Series("", texts.index)).replace("", "1")
+            where[given, n] = labels.index(mode, plain.to_numpy(str))
+        start, stop = _columns(texts[list(_ENDS)], timeline, span, options).T
+        if (empty := start >= stop).any():
+            first, last = labels.text(timeline.moment_at(span - [0, 1]))
+            raise ValueError(
+                f"row {texts.index[empty.argmax()]:,} matches no time in the counts, which run "
+                f"from {first} to {last}."
+            )
+        kind = _choices(texts["kind"], kinds)
+        action = _choices(texts["action"], ("replace", "keep"))
+        written = texts["probability"].mask(action != "", "").replace("", "1")
         chances = pd.to_numeric(written.str.replace(",", "."), errors="coerce")
         if (bad := ~chances.between(0, 1)).any():
             raise ValueError(
                 f"row {bad.idxmax():,} has the probability {written[bad.idxmax()]!r}. "
                 "Give 1 for an outage, and 0 for zeros that are true."
             )
-    return events, (chances >= 0.5).to_numpy()
+    replace = (chances >= 0.5).to_numpy(bool) & (action != "keep")
+    return KnownEvents(where, start, stop, kind, replace, action != "")
+
+
+def _choices(column: pd.Series, choices: Collection[str]) -> np.ndarray:
+    words = np.array([text.strip().casefold().replace(" ", "_") for text in column], str)
+    for word in set(words.tolist()) - {""}:
+        check_choice(str(column.name), word, choices)
+    return words
 
 
 def _columns(
@@ -82,7 +102,7 @@ def _columns(
             for t in texts[len(ends) :]
         )
         lasts = [
-            (time.astype(f"M8[{unit}]") + 1).astype("M8[s]") - 1
+            time.astype(f"M8[{unit}]") + np.array(1, f"m8[{unit}]") - np.timedelta64(1, "s")
             for time, unit in zip(times.to_numpy()[len(ends) :], units, strict=True)
         ]
         spans = np.array([times[: len(ends)].to_numpy("M8[s]"), lasts], "M8[s]")

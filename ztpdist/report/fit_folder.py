@@ -15,9 +15,9 @@ from ztpdist.io.formats.exports import paths
 from ztpdist.io.formats.tensor_text import ktensor_text
 from ztpdist.io.writing import spreadsheet_text, write_text
 from ztpdist.results.fit import Fit
-from ztpdist.results.ledger import Ledger
+from ztpdist.results.imputation import Imputation
 from ztpdist.results.store import STORE, is_model, stored, write_model
-from ztpdist.results.timed_ledger import TimedLedger
+from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.results.variable_names import safe_names
 
 SUSPECTS = 1000
@@ -84,7 +84,7 @@ def save_fit(
     if fit.counts is not None:
         tables["suspects"] = fit.suspects(top)
         if fit.time or totals or fit.counts.size <= _MOST_UNTIMED_CELLS:
-            tables |= answers(fit.ledger, fit.counts, totals, source, reading)
+            tables |= answers(fit.imputation, fit.counts, totals, source, reading)
 
     def earlier_fit() -> list[str]:
         check_folder(folder, overwrite)  # Another may have been saved there by now.
@@ -99,26 +99,27 @@ def save_fit(
 
 
 def answers(
-    ledger: Ledger,
+    imputation: Imputation,
     counts: Counts,
     by: Sequence[str] | str | None,
     source: Any,
     reading: Mapping[str, Any] | None,
 ) -> dict[str, pd.DataFrame]:
     """The outages, the totals and the completed table. `counts` were read from `source`."""
-    modes, tables = ledger.labels.modes, {}
-    if isinstance(ledger, TimedLedger):
-        tables["outages"] = ledger.outages()
-    default = [modes[n] for n in ledger.timeline.series_modes] if ledger.timeline else modes[:1]
-    tables["totals"] = ledger.totals(default if by is None else by)
+    modes, tables = imputation.labels.modes, {}
+    default = list(modes[:1])
+    if isinstance(imputation, TimedImputation):
+        tables["outages"] = imputation.outages()
+        default = [modes[n] for n in imputation.timeline.series_modes]
+    tables["totals"] = imputation.totals(default if by is None else by)
 
-    # Newer counts may have fewer labels than their ledger, and their modes in another order.
-    own = counts.labels if ledger.labelled and counts.labels else ledger.labels
+    # Newer counts may have fewer labels than their imputation, and their modes in another order.
+    own = counts.labels if imputation.labelled and counts.labels else imputation.labels
     axes = [own.position(mode) for mode in modes]
     places = [
         np.arange(len(own.values[axis]))
-        if own is ledger.labels
-        else ledger.labels.index(mode, own.values[axis])
+        if own is imputation.labels
+        else imputation.labels.index(mode, own.values[axis])
         for mode, axis in zip(modes, axes, strict=True)
     ]
 
@@ -127,9 +128,13 @@ def answers(
             tuple(place[cells[axis]] for place, axis in zip(places, axes, strict=True))
         ]
 
-    filled = ((ledger.blanks.share > 0) | (ledger.lost > 0.5)) & (ledger.expected > 0)
+    filled = ((imputation.blanks.share > 0) | (imputation.lost > 0.5)) & (imputation.expected > 0)
     tables["completed"] = completed_table(
-        source, counts, at(ledger.blanks.counted + ledger.added), at(filled), **reading or {}
+        source,
+        counts,
+        at(imputation.blanks.counted + imputation.added),
+        at(filled),
+        **reading or {},
     )
     return tables
 

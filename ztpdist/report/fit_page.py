@@ -34,10 +34,10 @@ def write_report(path: Path, fit: Fit, tables: Mapping[str, pd.DataFrame], title
     with figure_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The tables have every script.
         if isinstance(fit, TimedFit):
-            figures["overview"] = outage_figures.overview(fit.ledger)
-            numbers, outages = fit.ledger.largest_first, tables["outages"]
+            figures["overview"] = outage_figures.overview(fit.imputation)
+            numbers, outages = fit.imputation.outage_order, tables["outages"]
             for row, number in enumerate(numbers[:_PANELS]):
-                figure = outage_figures.outage(fit.ledger, number)
+                figure = outage_figures.outage(fit.imputation, number)
                 panels.append((describe_outage(outages, row), embedded(figure, png(figure))))
             shown["outages"] = _table(outages, outages.index, order - len(fit.time))
         else:
@@ -49,7 +49,7 @@ def write_report(path: Path, fit: Fit, tables: Mapping[str, pd.DataFrame], title
         }
     if (totals := tables.get("totals")) is not None:
         largest = (totals.total - totals.observed).nlargest(_ROWS).index.sort_values()
-        shown["totals"] = _table(totals, largest, totals.shape[1] - 5)
+        shown["totals"] = _table(totals, largest, totals.columns.get_loc("observed"))
         shown["overall"] = fit.totals().iloc[0].to_dict()
     if ((suspects := tables.get("suspects")) is not None and "single cells" in fit.losses) or (
         not fit.time and suspects is not None

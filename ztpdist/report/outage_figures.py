@@ -11,33 +11,33 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ztpdist.data.labels import Labels
 from ztpdist.report.page import BLUE, ORANGE, shortened
-from ztpdist.results.timed_ledger import TimedLedger
+from ztpdist.results.timed_imputation import TimedImputation
 
 _UNKNOWN = "#c9c9c9"
 _NAMED_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_POINTS = 48, 300, 900, 260
 
 
-def site_axis(ledger: TimedLedger) -> int | None:
+def site_axis(imputation: TimedImputation) -> int | None:
     """The series mode that outages most often name: its position among those modes."""
-    if not (sizes := ledger.timeline.series_shape):
+    if not (sizes := imputation.timeline.series_shape):
         return None
-    named = (ledger.events[:, :-2] >= 0).sum(axis=0)
+    named = (imputation.found.events.where >= 0).sum(axis=0)
     return max(range(len(sizes)), key=lambda n: (sizes[n] > 1, named[n], -n))
 
 
-def overview(ledger: TimedLedger) -> Figure:
-    timeline, axis = ledger.timeline, site_axis(ledger)
+def overview(imputation: TimedImputation) -> Figure:
+    timeline, axis = imputation.timeline, site_axis(imputation)
 
     def by_site(tensor: np.ndarray) -> np.ndarray:
         matrix = timeline.fold(tensor, 0).reshape(*timeline.series_shape or (1,), -1)
         return matrix.sum(tuple(set(range(matrix.ndim - 1)) - {axis or 0}), np.float32)
 
-    losses = by_site(ledger.added * (ledger.lost > 0.5))
+    losses = by_site(imputation.added * (imputation.lost > 0.5))
     planes = np.array(
         [
-            by_site(ledger.blanks.counted),
+            by_site(imputation.blanks.counted),
             losses,
-            *map(by_site, (blank := ledger.blanks.share, 1 - blank)),
+            *map(by_site, (blank := imputation.blanks.share, 1 - blank)),
         ]
     )
     named = len(losses) <= _NAMED_ROWS
@@ -60,11 +60,13 @@ def overview(ledger: TimedLedger) -> Figure:
 
     height = 0.85 + (max(0.19 * len(losses), 0.9) if named else 4.5)
     figure = _figure(10, height)
-    labels = [] if axis is None else Labels.text(ledger.labels.values[timeline.series_modes[axis]])
+    labels = (
+        [] if axis is None else Labels.text(imputation.labels.values[timeline.series_modes[axis]])
+    )
     names = [shortened(name, 28) for name in labels] if named else [" " * 8]
     margin = 0.02 + 0.0065 * max(map(len, names), default=0)
     axes = figure.add_axes((margin, 0.45 / height, 0.975 - margin, 1 - 0.85 / height))
-    edges = _time_axis(axes, ledger, np.array([0, min(image.shape[1] * width, timeline.steps)]))
+    edges = _time_axis(axes, imputation, np.array([0, min(image.shape[1] * width, timeline.steps)]))
     axes.imshow(
         image, aspect="auto", interpolation="nearest", extent=(edges[0], edges[1], len(losses), 0)
     )
@@ -75,7 +77,7 @@ def overview(ledger: TimedLedger) -> Figure:
         axes.hlines(range(1, len(names)), *edges, color="white", lw=1)
     else:
         axes.set_ylabel(
-            f"{ledger.labels.modes[timeline.series_modes[axis]]}, the largest loss first"
+            f"{imputation.labels.modes[timeline.series_modes[axis]]}, the largest loss first"
         )
     kinds = {
         "Counted (darker is more)": BLUE,
@@ -87,9 +89,10 @@ def overview(ledger: TimedLedger) -> Figure:
     return figure
 
 
-def outage(ledger: TimedLedger, number: int) -> Figure:
+def outage(imputation: TimedImputation, number: int) -> Figure:
     """The series around one outage, summed over all that it hit, with the fill and its band."""
-    timeline, (*where, start, stop) = ledger.timeline, ledger.events[number].tolist()
+    timeline = imputation.timeline
+    where, start, stop = (a[number].tolist() for a in imputation.found.events[:3])
     margin = max(stop - start, 2 * timeline.cycle, 8)
     first, last = max(start - margin, 0), min(stop + margin, timeline.steps)
     width = 1
@@ -100,21 +103,21 @@ def outage(ledger: TimedLedger, number: int) -> Figure:
     bins[*(slice(None) if at < 0 else at for at in where), first:last] = (
         np.arange(last - first) // width
     )
-    bins[~timeline.fold(ledger.counts > 0, False).any(axis=1).reshape(bins.shape[:-1])] = -1
-    observed, total, low, high = ledger.sums(
+    bins[~timeline.fold(imputation.counts > 0, False).any(axis=1).reshape(bins.shape[:-1])] = -1
+    observed, total, low, high = imputation.sums(
         timeline.unfold(bins.reshape(-1, timeline.steps) + 1) - 1, (last - first) // width
     )
 
     figure = _figure(4.9, 2.1)
     axes = figure.add_axes((0.13, 0.2, 0.82, 0.76))
-    times = _time_axis(axes, ledger, np.arange(first, last + 1, width))
+    times = _time_axis(axes, imputation, np.arange(first, last + 1, width))
     filled = total - observed > 0.02 * total
     total, low, high = np.where(filled, [total, low, high], np.nan)
     axes.stairs(high, times, baseline=low, color=ORANGE, alpha=0.25, fill=True, lw=0)
     axes.stairs(total, times, baseline=None, color=ORANGE)
     axes.stairs(observed, times, baseline=None, color=BLUE)
     axes.set(xlim=times[[0, -1]], ylim=(0, 1.05 * max(observed.max(), high[filled].max(initial=1))))
-    axes.set_ylabel(f"Count in {_duration(ledger, width)}", size=8)
+    axes.set_ylabel(f"Count in {_duration(imputation, width)}", size=8)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.yaxis.set_major_formatter(
         FuncFormatter(lambda v, _: f"{v / 1e3:g}k" if v >= 1e4 else f"{v:g}")
@@ -124,8 +127,8 @@ def outage(ledger: TimedLedger, number: int) -> Figure:
     return figure
 
 
-def _duration(ledger: TimedLedger, steps: int) -> str:
-    timeline = ledger.timeline
+def _duration(imputation: TimedImputation, steps: int) -> str:
+    timeline = imputation.timeline
     unit = "step"
     if timeline.stamps is not None and timeline.cycle > 12 and steps % timeline.cycle == 0:
         steps, unit = steps // timeline.cycle, "day"
@@ -141,9 +144,9 @@ def _figure(width: float, height: float) -> Figure:
     return figure
 
 
-def _time_axis(axes: Any, ledger: TimedLedger, columns: np.ndarray) -> np.ndarray:
+def _time_axis(axes: Any, imputation: TimedImputation, columns: np.ndarray) -> np.ndarray:
     """Where the starts of these columns lie along an axis that is labelled as time."""
-    timeline = ledger.timeline
+    timeline = imputation.timeline
     real = np.flatnonzero(timeline.columns >= 0)
     real = real[np.argsort(timeline.columns[real])]
     places = timeline.columns[real]
@@ -164,6 +167,6 @@ def _time_axis(axes: Any, ledger: TimedLedger, columns: np.ndarray) -> np.ndarra
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.xaxis.set_major_formatter(FuncFormatter(name))
     axes.set_xlabel(
-        ", ".join(ledger.labels.modes[mode] for mode in timeline.modes), size=8, labelpad=1
+        ", ".join(imputation.labels.modes[mode] for mode in timeline.modes), size=8, labelpad=1
     )
     return columns.astype(float)

@@ -94,9 +94,9 @@ def describe_outage(outages: pd.DataFrame, row: int) -> str:
 
 
 def _along_time(fit: Fit, otherwise: str) -> tuple[str, list[str]]:
-    ledger, outages, overall = fit.ledger, fit.outages(), fit.totals().iloc[0]
-    unknown = np.isnan(ledger.counts)
-    lost, filled = ledger.added[~unknown].sum(), ledger.added[unknown].sum()
+    imputation, outages, overall = fit.imputation, fit.outages(), fit.totals().iloc[0]
+    unknown = np.isnan(imputation.counts)
+    lost, filled = imputation.added[~unknown].sum(), imputation.added[unknown].sum()
     headline, details = otherwise, []
     if fit.losses:
         headline = f"About {_round(lost, 3):,} counts, {lost / overall.total:.1%} of the total, "
@@ -120,16 +120,11 @@ def _along_time(fit: Fit, otherwise: str) -> tuple[str, list[str]]:
 
 
 def _checks_of_time(fit: Fit) -> list[tuple[bool, str]]:
-    doubts, timeline = [], fit.ledger.timeline
+    doubts = []
     if opened := int(fit.outages().open.sum()):
         doubts.append(
             f"{opened:,} of the outages touch an end of the record. They are filled, though the "
             "series may not yet have begun, or may have ended."
-        )
-    if timeline and (skipped := int(timeline.skips.sum())):
-        doubts.append(
-            f"{skipped:,} times within the record have no row, and no total includes them. To "
-            "have them filled, give the mode a unit, as in date:day."
         )
     return [(False, text) for text in doubts]
 
@@ -166,7 +161,7 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
         ]
     if not fit.threshold:
         hidden = (
-            np.nansum(fit.ledger.lost * fit.ledger.expected)
+            np.nansum(fit.imputation.lost * fit.imputation.expected)
             if fit.time
             else fit.total * fit.false_share
         )

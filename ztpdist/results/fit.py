@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ztpdist.checks import tails
-from ztpdist.data.blanks import Blanks
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.labels import Labels
 from ztpdist.engine.stopping import FitWarning
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
+from ztpdist.results.change import like_for_like
 from ztpdist.results.estimate import Estimate
-from ztpdist.results.ledger import Ledger, PlainLedger
+from ztpdist.results.imputation import Imputation
+from ztpdist.results.plain_imputation import PlainImputation
+from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.tags import stored_as
 
 if TYPE_CHECKING:
@@ -135,45 +137,84 @@ class Fit(Estimate):
 
     def false_zero_probability(self) -> Any:
         """For each zero, the probability that its count was lost. Other known cells have 0."""
-        cells = self.data.with_rest_listed()
-        probability = cells.but(values=self.chance_lost(cells))
-        return self._labelled(probability.to_numpy(), "false_zero_probability")
+        return self.imputation.false_zero_probability()
 
     def completed(self) -> Any:
         """The counts, with each zero and each unknown cell replaced by its expected true count.
 
         A cell with an exposure of 0 has 0, and one whose exposure is not known has NaN.
         """
-        cells, blanks = (
-            self.data.with_rest_listed(),
-            Blanks.of(self.data.to_numpy(), self.data.partial),
-        )
-        completed = blanks.counted + blanks.filled(self._dense_expected())
-        completed[*cells.coords] += self.chance_lost(cells) * self.expected(cells)
         if message := self.unfounded():
             warnings.warn(message, FitWarning, stacklevel=2)
-        return self._labelled(completed, "completed")
+        return self.imputation.completed()
+
+    def events(self, level: float = 0.9) -> pd.DataFrame:
+        """Everything that the model along time decided, the largest first.
+
+        Args:
+            level: That of the intervals.
+
+        Returns:
+            A row for each stretch, with its labels, `start`, `end` and `kind`. A label is empty
+            where all were hit. `recorded` is its sum in the data, and `expected` the model's,
+            between `low` and `high`. `probability` is that the record is wrong, and `action` says
+            whether the totals `replace` or `keep` it. An `open` one touches an end of its series.
+            An `undecided` one is for a person to judge: edit `action`, and give it as `known`.
+        """
+        return self._along_time.events(level)
 
     def outages(self, level: float = 0.9) -> pd.DataFrame:
-        """A row for each run of lost counts, the largest loss first.
+        """The events of kind "outage", the largest first, with the expected count as `lost`."""
+        return self._along_time.outages(level)
 
-        A series mode is empty where all its labels were hit. `lost` is the expected count, between
-        `low` and `high`. An `open` run touches the start or the end of the record.
+    def totals(
+        self, by: Sequence[str] | str | None = None, level: float = 0.9, extrapolate: bool = False
+    ) -> pd.DataFrame:
+        """The counts that were `observed`, and their corrected `total`, between `low` and `high`.
+
+        Args:
+            by: Modes, or modes of dates with a unit, such as "date:month".
+            level: That of the intervals.
+            extrapolate: Whether to estimate each series outside its time in service too.
+
+        Returns:
+            A row for each group. `measured` is the share of `total` that was recorded and kept.
+            Along time, `daily` is the mean for a day in service.
         """
-        return self.ledger.outages(level)
+        filled = self._along_time.extrapolated() if extrapolate else self.imputation
+        return filled.totals(by, level)
 
-    def totals(self, by: Sequence[str] | str | None = None, level: float = 0.9) -> pd.DataFrame:
-        """The counts that were `observed`, and their `total` with what lost and unknown cells hide.
+    def change(
+        self,
+        period: str,
+        by: Sequence[str] | str | None = None,
+        base: object = None,
+        level: float = 0.9,
+    ) -> pd.DataFrame:
+        """Like-for-like change, which a series that begins or ends does not move.
 
-        `by` has modes, or modes of dates with a unit, such as "date:month".
+        Args:
+            period: The time mode, with a unit if it holds dates, such as "date:year".
+            by: Other modes, to give a change for each of their labels.
+            base: The period to compare all with, such as 2020. By default, each one's last.
+            level: That of the intervals.
+
+        Returns:
+            A row for each period and group. A `change` of 0.05 is 5% more.
         """
-        return self.ledger.totals(by, level)
+        return like_for_like(self._along_time, period, by, base, level)
 
     def check(self, later: Any, **states: Any) -> Any:
-        """Find the outages in newer counts of the same series, without fitting the old ones again.
+        """Judge newer counts of the same series, with this fit's counts, options and decisions.
 
-        The result has `outages`, `totals`, `completed` and `false_zero_probability`. `states` are
-        `mask`, `exposure`, `trusted`, `structural` and `known`, as for `fit`.
+        Args:
+            later: The newer counts. They may lack some series, but have none that the fit lacks.
+            states: `mask`, `exposure`, `trusted`, `structural`, `known` and `covariates`, as for
+                `fit`.
+
+        Returns:
+            An object with `events`, `outages`, `totals`, `completed` and `false_zero_probability`,
+            for every series at the newer times. An event is `new` unless it goes on from the fit.
         """
         raise ValueError(
             "Only a fit by the default method, with a time mode, can check newer counts."
@@ -190,8 +231,17 @@ class Fit(Estimate):
         return ["single cells"] * (self.false_share > 1e-4)
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return PlainLedger.of(self, self._dense_expected)
+    def imputation(self) -> Imputation:
+        return PlainImputation.of(self)
+
+    @property
+    def _along_time(self) -> TimedImputation:
+        if not isinstance(self.imputation, TimedImputation):
+            raise ValueError(
+                "That needs a fit along time, and this one has no time mode. Use the default "
+                "method, and name the time modes with time= or --time."
+            )
+        return self.imputation
 
     def overdispersion(self, expected: np.ndarray) -> np.ndarray:
         """The variance of a true count with this mean, over the mean, less 1."""
@@ -222,7 +272,7 @@ class Fit(Estimate):
             )
             low, high = self._interval(expected.reshape(shape), level)
             return low[()], high[()]
-        low, high = self._interval(self._dense_expected(), level)
+        low, high = self._interval(self.dense_expected(), level)
         return self._labelled(low, "lower"), self._labelled(high, "upper")
 
     def describe_cells(self, *cells: Any, level: float = 0.9, **labels: Any) -> pd.DataFrame:
@@ -301,7 +351,7 @@ class Fit(Estimate):
         rates = self.model.at(coords)
         return rates if self.structural is None else rates * (self.structural.locate(coords) < 0)
 
-    def _dense_expected(self) -> np.ndarray:
+    def dense_expected(self) -> np.ndarray:
         return self._dense_rates() * (self.counts.dense_exposure() if self.counts else 1)
 
     def expected(self, cells: Counts) -> np.ndarray:

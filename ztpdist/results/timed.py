@@ -1,4 +1,4 @@
-"""A fit along time, which knows of outages and of each series' own level."""
+"""A fit along time, which knows of faults, schedules and each series' own level."""
 
 import math
 from dataclasses import dataclass
@@ -7,35 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.data.blanks import Blanks
 from ztpdist.data.counts import Counts
+from ztpdist.data.guidance import Guidance
 from ztpdist.data.time import Timeline
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
-from ztpdist.results.errors import GapErrors
 from ztpdist.results.fit import Fit
-from ztpdist.results.timed_ledger import TimedLedger
+from ztpdist.results.timed_imputation import Reconstruction, TimedImputation
 from ztpdist.tags import stored_as
 
 
 @stored_as("timed_fit")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TimedFit(Fit):
-    """Its `factors` are the low-rank part alone. Its rates have the levels too.
-
-    Attributes:
-        levelled: The rates.
-        lost: For each zero, the probability that it is false.
-        events: As in `TimedLedger`, as are `errors` and `drift`.
-        uneven: Whether cells are lost one by one at a rate that differs by series.
-    """
+    """Its `factors` are a low-rank summary of the sound counts. Its rates are the whole model's."""
 
     timeline: Timeline
-    levelled: np.ndarray
-    lost: np.ndarray
-    events: np.ndarray
-    errors: GapErrors
-    uneven: bool
-    drift: float
+    found: Reconstruction
+    guidance: Guidance
 
     @property
     def time(self) -> tuple[str, ...]:
@@ -44,61 +32,54 @@ class TimedFit(Fit):
     @property
     def losses(self) -> list[str]:
         names = [self.timeline.labels.modes[mode] for mode in self.timeline.series_modes]
-        owners = self.ledger.owners
-        units = np.unique(self.events[np.unique(owners[owners >= 0]), :-2] >= 0, axis=0)
+        events, own = self.found.events, self.imputation.order
+        outages = own[((events.kind == "outage") & events.replace)[own]]
         found = [
             f"outages of one {' and '.join(np.compress(unit, names))}"
             if unit.any()
             else ("blackouts" if math.prod(self.timeline.series_shape) > 1 else "outages")
-            for unit in units
+            for unit in np.unique(events.where[outages] >= 0, axis=0)
         ]
         if self.lone_share > 1e-3:
-            found.append("single cells" + ", at a rate that differs by series" * self.uneven)
+            found.append("single cells" + ", at a rate that differs by series" * self.found.uneven)
         return found
+
+    @property
+    def lone_share(self) -> float:
+        return self.found.lone_share
 
     @cached_property
     def false_share(self) -> float:
-        possible = ~np.isnan(self.ledger.counts) & (self.levelled > 0)
-        return float(self.lost.sum() / possible.sum())
+        filled = self.imputation
+        possible = ~np.isnan(filled.counts) & (filled.expected > 0) & filled.in_service
+        return float(filled.lost[filled.counts == 0].sum() / possible.sum())
 
     @cached_property
     def slice_totals(self) -> list[np.ndarray]:
-        known = np.where(np.isnan(self.ledger.counts), 0, self.ledger.expected)
+        known = np.where(np.isnan(self.imputation.counts), 0, self.imputation.expected)
         return [known.sum(tuple(set(range(known.ndim)) - {mode})) for mode in range(known.ndim)]
 
     @cached_property
-    def ledger(self) -> TimedLedger:
-        counts = self.data.to_numpy()
-        return TimedLedger(
-            labels=self.timeline.labels,
-            labelled=self.labels is not None,
-            counts=counts,
-            blanks=Blanks.of(counts, self.data.partial),
-            expected=self._dense_expected(),
-            lost=self.lost,
-            timeline=self.timeline,
-            events=self.events,
-            errors=self.errors,
-            drift=self.drift,
-        )
+    def imputation(self) -> TimedImputation:
+        return TimedImputation.of(self.data, self.timeline, self.found)
 
-    def check(self, later: Any, **states: Any) -> Any:
-        from ztpdist.estimators.outages.checking import check
+    def check(self, later: Any, **states: Any) -> TimedImputation:
+        from ztpdist.estimators.temporal.checking import check
 
-        return check(self, later, **states)
+        return check(self.data, self.imputation, self.guidance, later, **states)
 
     def chance_lost(self, cells: Counts) -> np.ndarray:
-        return self.lost[tuple(cells.coords)]
+        chances = self.timeline.unfold(self.found.probability)[*cells.coords]
+        return np.where(cells.values == 0, chances, 0).astype(float)
 
     def relative_error(self, truth: CPModel) -> float:
-        return relative_error(DenseModel(self.levelled, self.rank), truth)
+        return relative_error(DenseModel(self._dense_rates(), self.rank), truth)
 
     def _interval(self, expected: np.ndarray, level: float) -> np.ndarray:
-        """The likelihood's spread is that about the low-rank part, not about the levels."""
-        return self.errors.of_cells(expected, level)
+        return self.found.errors.of_cells(expected, level)
 
     def _dense_rates(self) -> np.ndarray:
-        return self.levelled.copy()
+        return self.timeline.unfold(self.found.rates).astype(float)
 
     def _rates_at(self, coords: np.ndarray) -> np.ndarray:
-        return self.levelled[tuple(coords)]
+        return self._dense_rates()[*coords]

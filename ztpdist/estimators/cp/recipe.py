@@ -50,8 +50,9 @@ _RESTARTS_AFTER_SEARCH = 3
 
 
 def fit_low_rank(estimator: LowRank, counts: Counts | ChunkedCounts, run: Run) -> Fit:
-    if run.known is not None:
-        raise ValueError("Known outages need the default method, and counts with a time mode.")
+    for name in ("known", "covariates"):
+        if getattr(run, name) is not None:
+            raise ValueError(f"{name} needs the default method, and counts with a time mode.")
     with progress_bar(run.progress) as tick:
         fit, survey = Recipe(estimator, run, tick).fit(counts)
     for message in cautions(fit, survey):

@@ -62,7 +62,7 @@ def labels(
             raise ValueError(
                 f"column {name!r} runs from {low} to {high}: over {MAX_BINS:,} {unit}s."
             )
-        every = np.union1d(np.arange(low, high + 1), bins)
+        every = np.union1d(np.arange(low, high), bins)
         if len(every) <= (every[-1] - every[0]).astype(int):
             notes.append(
                 f"The {name} {days[~stray & (apart > 0)][0]} lies far from the rest, and the empty "
@@ -147,7 +147,7 @@ def _skipped(column: pd.Series, codes: np.ndarray, hours: np.ndarray) -> np.ndar
     rises = np.flatnonzero(np.diff(offsets) == 1)
     if len(rises) > len(np.unique(hours.astype("datetime64[Y]"))):  # Places in several zones.
         return hours[:0]
-    gaps = [np.arange(hours[at] + 1, hours[at + 1]) for at in rises]
+    gaps = [np.arange(hours[at], hours[at + 1])[1:] for at in rises]
     nights = [gap[(gap.astype(int) % 24 < 4) | (len(gap) == 1)] for gap in gaps if len(gap) < 24]
     return np.concatenate([hours[:0], *nights])
 

@@ -21,7 +21,7 @@ from ztpdist.study.config.methods import Method, MethodEntry
 from ztpdist.study.config.schema import Config, Experiment, load_config
 from ztpdist.study.metrics import Metric
 
-NUMERICS = 2
+NUMERICS = 3
 """Raise this with any change that alters a stored result, so that none is reused."""
 
 MAX_CELLS = 5_000_000

@@ -178,7 +178,7 @@ def open_database(
     """A store that does not exist yet reads as empty. An older one is upgraded only to write."""
     target = path if write or path.exists() else ":memory:"
     try:
-        with closing(sqlite3.connect(target, patience)) as db:
+        with closing(sqlite3.connect(target, timeout=patience)) as db:
             (found,) = db.execute("PRAGMA user_version").fetchone()
             check_format(path, found, FORMAT)
             present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}

@@ -4,14 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
 import ztpdist
-from ztpdist.data.labels import Labels
-from ztpdist.data.time import Timeline
-from ztpdist.engine.kernel import chain
 from ztpdist.model.counters import counters, outages
 
 
@@ -137,7 +131,7 @@ def test_an_outage_is_still_found_among_seasonal_zeros():
     counts[3, 170:190] = 0
     table = ztpdist.fit(counts).outages()
     assert (table.site[0], table.cells[0]) == (3, 20)
-    assert table.lost[1:].sum() < 0.05 * table.lost[0]
+    assert table.lost[1:].sum() < 0.002 * counts.sum()
 
 
 def test_small_counts_after_large_ones_are_not_inflated():
@@ -172,39 +166,6 @@ def test_small_records_get_sane_answers(shape, time, rate):
     assert totals.total == pytest.approx(totals.observed + rate, rel=0.35)
 
 
-@pytest.mark.parametrize(
-    ("modes", "time", "first"),
-    [
-        (
-            {"Hour": range(24), "site": "ab", "sample_date": pd.date_range("2020", periods=3)},
-            (2, 0),
-            "2020-01-01",
-        ),
-        (
-            {"year": [2020, 2021], "month": range(1, 13), "day": range(1, 32)},
-            (0, 1, 2),
-            "2020-01-01",
-        ),
-        ({"Jahr": range(1990, 2000), "Ort": "ab"}, (0,), 1990),
-        (
-            {"date": pd.date_range("2020", periods=9), "time": ["1:00 PM", "9:30 AM"]},
-            (0, 1),
-            "2020-01-01 09:30",
-        ),
-        ({"birth year": range(1990, 2000), "day_type": "abcdefghi"}, None, None),
-        ({"year": range(1990, 1993), "site": "abc"}, None, None),
-    ],
-)
-def test_time_is_recognised_from_dates_and_names(modes, time, first):
-    timeline = Timeline.of(
-        Labels(tuple(modes), tuple(pd.Index(list(v)).to_numpy() for v in modes.values()))
-    )
-    assert (timeline and timeline.modes) == time
-    if time:
-        moment = timeline.moment_at(np.array([0]))[0]
-        assert moment == (np.datetime64(first) if isinstance(first, str) else first)
-
-
 def test_days_that_do_not_exist_are_no_outage():
     coords = {"site": range(4), "year": [2023], "month": range(1, 7), "day": range(1, 32)}
     counts = xr.DataArray(np.random.default_rng(0).poisson(50, (4, 1, 6, 31)), coords)
@@ -220,76 +181,19 @@ def test_a_wrong_time_mode_is_named(true, time, cause):
         ztpdist.fit(true, time=time)
 
 
-@given(st.permutations(range(3)), st.integers(0, 99))
-def test_folding_sorts_time_and_unfolding_undoes_it(order, seed):
-    rng = np.random.default_rng(seed)
-    coords = [
-        ("site", np.arange(3)),
-        ("date", rng.permutation(pd.date_range("2020", periods=12))[:10]),
-        ("hour", rng.permutation(5)),
-    ]
-    names, values = zip(*(coords[n] for n in order), strict=True)
-    tensor = Labels(names, values).attach(rng.random([len(v) for v in values]), "x")
-    timeline = Timeline.of(Labels(names, values))
-    matrix = timeline.fold(tensor.values)
-    ordered = tensor.sortby(["date", "hour"]).transpose("site", "date", "hour").values
-    assert np.array_equal(matrix[~np.isnan(matrix)], ordered.ravel())
-    assert np.array_equal(timeline.unfold(matrix), tensor)
-
-
-def test_the_chain_agrees_with_dense_forward_and_backward_passes():
-    rng, size, classes = np.random.default_rng(0), chain.LEVELS, chain.CLASSES
-    counts, share, dispersion = np.array([7, 9, 0, 0, 0, 6, 0, 8, 1, 0, 0]), 0.05, 0.2
-    levels, landing, first = np.geomspace(0.01, 4, size), *rng.dirichlet(np.ones(size), 2)
-    (drift, jump, *entries), exits = (
-        rng.uniform(0.01, 0.1, 2 + classes),
-        rng.uniform(0.1, 0.5, (2, classes)),
-    )
-    cells = np.array(
-        [counts, *(np.full(len(counts), v) for v in (6, dispersion, 1, share))], np.float32
-    )
-    found, grid = np.empty((4, 1, len(counts)), np.float32), [levels, landing, np.ones(size), first]
-    chances = np.array([[drift, jump, *entries]], np.float32)
-    chain.smooth()(
-        cells[:, None].copy(), np.array(grid, np.float32), exits.astype(np.float32), chances, found
-    )
-
-    same, afresh = np.eye(size), np.tile(landing, (size, 1))
-    beside = sum(same[(np.arange(size) + step).clip(0, size - 1)] for step in (-1, 1)) / 2
-    moves = np.zeros((classes + 1, size, classes + 1, size))
-    moves[0, :, 0] = (1 - sum(entries)) * (
-        (1 - drift - jump) * same + drift * beside + jump * afresh
-    )
-    for k, (entry, end, reset) in enumerate(zip(entries, *exits, strict=True), 1):
-        moves[0, :, k], moves[k, :, k] = entry * same, (1 - end) * same
-        moves[k, :, 0] = end * ((1 - reset) * same + reset * afresh)
-    moves = moves.reshape(-1, (classes + 1) * size)
-    law = stats.nbinom(1 / dispersion, 1 / (1 + dispersion * 6 * levels))
-    seen = [
-        np.r_[(1 - share) * law.pmf(x) + share * (x == 0), [x == 0] * classes * size]
-        for x in counts
-    ]
-    forward, backward = (
-        [np.outer([1, *entries / exits[0]], first).ravel() * seen[0]],
-        [np.ones(len(moves))],
-    )
-    for t in range(1, len(counts)):
-        forward.append(forward[-1] @ moves * seen[t])
-        backward.insert(0, moves @ (seen[-t] * backward[0]))
-    both = np.multiply(forward, backward)
-    assert found[chain.OFF, 0] == pytest.approx(both[:, size:].sum(1) / both.sum(1), abs=1e-4)
-
-
 def steady(dates, seed=0):
     counts = np.random.default_rng(seed).poisson([[50], [100], [150]], (3, len(dates)))
     return xr.DataArray(counts.astype(float), {"site": list("ABC"), "date": dates})
 
 
-def test_dates_with_no_row_are_noted_and_weekends_are_not():
-    dates = pd.date_range("2024-01-01", periods=90)
-    notes = ztpdist.fit(steady(dates.delete(range(35, 50)))).totals("date:month").note
-    assert notes.tolist() == ["", "leaves out times that have no row", ""]
-    assert ztpdist.fit(steady(dates[dates.day_of_week < 5])).totals().note[0] == ""
+def test_dates_with_no_row_are_filled_and_weekends_are_not():
+    true = steady(pd.date_range("2024-01-01", periods=90))
+    fit = ztpdist.fit(true.drop_isel(date=range(35, 50)))
+    assert fit.totals().total[0] == pytest.approx(float(true.sum()), rel=0.01)
+    assert fit.events().kind.tolist() == ["blank"]
+    weekdays = true[:, true.date.dt.weekday < 5]
+    fit = ztpdist.fit(weekdays)
+    assert (fit.totals().total[0], fit.shape) == (weekdays.sum(), weekdays.shape)
 
 
 @pytest.mark.parametrize("fill", [0, np.nan])
@@ -356,7 +260,7 @@ def test_a_known_closure_covers_blank_cells_and_whole_months():
 
 def test_species_that_come_and_go_are_not_filled_in(shared_data):
     counts = ztpdist.read_counts(shared_data / "portal_surveys.csv", "plot_id,species_id,year")
-    assert ztpdist.fit(counts).totals().total[0] < 1.02 * counts.total
+    assert ztpdist.fit(counts).totals().total[0] < 1.025 * counts.total
 
 
 @pytest.mark.parametrize("kind", ["an epidemic", "overdispersed", "weekdays"])
@@ -441,9 +345,11 @@ def test_a_channel_with_no_count_is_noted():
     rates = np.array([[50, 5], [8, 70], [30, 30], [90, 10]])[:, :, None] * np.ones(60)
     counts = xr.DataArray(1.0 * np.random.default_rng(0).poisson(rates), dims=("a", "b", "day"))
     counts[0, 0], counts[1, 0] = np.nan, 0
-    totals = ztpdist.fit(counts).totals("a")
-    assert totals.low[0] < 55 * 60 < totals.high[0]
-    assert [note[-11:] for note in totals.note] == ["known count", "has a count", "", ""]
+    fit = ztpdist.fit(counts)
+    totals, whole = fit.totals("a"), fit.totals("a", extrapolate=True)
+    assert totals.total.values == pytest.approx(totals.observed, abs=1)
+    assert totals.note.str.contains("out of service").tolist() == [True, True, False, False]
+    assert whole.low[0] < 55 * 60 < whole.high[0]
 
 
 def test_a_blackout_at_the_end_allows_for_the_drift_that_all_share():

@@ -1,35 +1,30 @@
 """The analyst's answers: what was down, and what the totals are with the losses put back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtri
 
-from ztpdist.checks import require_memory, tails
 from ztpdist.data.blanks import Blanks
+from ztpdist.data.cells import sums_by
 from ztpdist.data.groups import Grouping
 from ztpdist.data.labels import Labels
-from ztpdist.data.time import Timeline
-from ztpdist.results.errors import interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ztpdist.results.fit import Fit
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Ledger(ABC):
+class Imputation(ABC):
     """Dense tensors of what was counted and what was not.
 
     Attributes:
         counts: NaN where unknown.
         expected: The mean true count. NaN where the exposure is unknown.
-        lost: For each zero, the probability that it is false.
+        lost: For each known cell, how far its expected count takes the place of its recorded one.
     """
 
     labels: Labels
@@ -38,12 +33,16 @@ class Ledger(ABC):
     blanks: Blanks
     expected: np.ndarray
     lost: np.ndarray
-    timeline: Timeline | None = None
 
     @cached_property
     def missing(self) -> np.ndarray:
         """The share of a cell's expected count that is not in the data."""
         return self.blanks.share + self.lost
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """What was recorded, less what is replaced."""
+        return self.blanks.counted * (1 - self.lost)
 
     @cached_property
     def added(self) -> np.ndarray:
@@ -70,24 +69,23 @@ class Ledger(ABC):
         )
 
     def completed(self) -> Any:
-        return self._labelled(self.blanks.counted + self._hidden, "completed")
+        return self._labelled(self.kept + self._hidden, "completed")
 
     def sums(self, groups: np.ndarray, count: int, level: float = 0.9) -> np.ndarray:
         """The observed and corrected totals of groups of cells, and the ends of their intervals.
 
-        Those allow a suppressed count any value within its bounds.
+        Those allow a suppressed count any value within its bounds. A group of -1 is left out.
         """
-        used, blanks = groups >= 0, self.blanks
-        bounded = used & blanks.bounded
-        observed, added = (
-            np.bincount(groups[used], a[used], count) for a in (blanks.counted, self.added)
+        blanks, bounded = self.blanks, np.where(self.blanks.bounded, groups, -1)
+        observed, kept, added = (
+            sums_by(groups, a, count) for a in (blanks.counted, self.kept, self.added)
         )
         guessed, least, most = (
-            np.bincount(groups[bounded], a[bounded], count)
-            for a in (self.added, blanks.least, blanks.most)
+            sums_by(bounded, a, count) for a in (self.added, blanks.least, blanks.most)
         )
-        low, high = self._interval(np.where(bounded, -1, groups), (added - guessed).clip(0), level)
-        return observed + np.array([0 * added, added, low + least, high + most])
+        free = np.where(bounded < 0, groups, -1)
+        low, high = self._interval(free, (added - guessed).clip(0), level)
+        return np.array([observed, kept + added, kept + low + least, kept + high + most])
 
     def _labelled(self, array: np.ndarray, name: str) -> Any:
         return self.labels.attach(array, name) if self.labelled else array
@@ -99,13 +97,13 @@ class Ledger(ABC):
         notes = np.full(grouping.count, "", object)
         for text, cells in self._doubts(observed[grouping.index]):
             notes[np.bincount(grouping.index[cells], minlength=len(notes)) > 0] += f"; {text}"
-        return grouping.table(table | {"note": [note[2:] for note in notes]})
+        kept = sums_by(grouping.index, self.kept, grouping.count)
+        table["note"] = [note[2:] for note in notes]
+        table["measured"] = np.divide(kept, total, np.ones(len(total)), where=total > 0)
+        return grouping.table(table | self._more_totals(grouping))
 
-    def outages(self, level: float = 0.9) -> pd.DataFrame:
-        raise ValueError(
-            "Outages are runs along time, and this fit has no time mode. Use the default method, "
-            "and name the time modes with time= or --time."
-        )
+    def _more_totals(self, grouping: Grouping) -> dict[str, np.ndarray]:
+        return {}
 
     def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
         """Notes, each with the cells that call for it. `observed` is that of each cell's group."""
@@ -157,67 +155,7 @@ class Ledger(ABC):
         """The variance of what is added to each group, and the half-width in deviations."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PlainLedger(Ledger):
-    """For counts that are lost one by one.
-
-    Attributes:
-        variances: Of each true count.
-        parameters: How many each slice has.
-        drift: The relative variance that all the lost cells' rates share.
-    """
-
-    variances: np.ndarray
-    parameters: int
-    drift: float
-
-    @classmethod
-    def of(cls, fit: Fit, dense_expected: Callable[[], np.ndarray]) -> PlainLedger:
-        require_memory(100 * fit.data.size, f"Totals over a tensor of shape {fit.shape}")
-        expected, counts = dense_expected(), fit.data.to_numpy()
-        return cls(
-            labels=fit.labels or Labels.default(fit.shape),
-            labelled=fit.labels is not None,
-            counts=counts,
-            blanks=Blanks.of(counts, fit.data.partial),
-            expected=expected,
-            lost=np.nan_to_num(np.asarray(fit.false_zero_probability())),
-            variances=expected * (1 + fit.overdispersion(expected)),
-            parameters=fit.rank,
-            drift=shared_variance(fit),
-        )
-
-    def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:
-        groups = np.where(groups < 0, count, groups)
-
-        def sums(values: np.ndarray) -> np.ndarray:
-            return np.bincount(groups.ravel(), np.nan_to_num(values).ravel(), count + 1)
-
-        chance, mean = self.missing, self.expected
-        variance = sums(chance * self.variances + self.doubt**2)
-        variance += self.drift * sums(self.lost * mean) ** 2
-        # Each slice's own level moves all that is added in it together.
-        information = np.nan_to_num((1 - chance) * mean**2 / self.variances.clip(1e-300))
-        for mode, size in enumerate(mean.shape):
-            others = tuple(n for n in range(mean.ndim) if n != mode)
-            along = np.arange(size).reshape([-1 if n == mode else 1 for n in range(mean.ndim)])
-            keys, part = np.unique(groups * size + along, return_inverse=True)
-            added, due = (np.bincount(part.ravel(), a.ravel()) for a in (self.added, information))
-            whole = information.sum(others)[keys % size] + 1
-            free = 1 + (self.parameters - 1) * (1 - due / whole)  # A part of a slice is less sure.
-            variance += np.bincount(keys // size, added**2 * free / whole, count + 1)
-        return variance[:-1], ndtri(tails(level)[1])
-
-
-def shared_variance(fit: Fit) -> float:
-    """The relative variance of all that lone false zeros hide, from doubt about their share."""
-    share = fit.false_share
-    if share < 1e-5:
-        return 0.0
-    cells = fit.data.with_rest_listed()
-    expected, lost = fit.expected(cells), fit.chance_lost(cells)
-    # Scores for the log odds of the share, and for the log of a factor on all the rates.
-    by_scale = (cells.values - expected) / (1 + fit.overdispersion(expected)) * (1 - lost)
-    scores = np.array([lost - share, by_scale])[:, expected > 0]
-    gain = np.array([1 - share, 1])
-    return float(min(gain @ np.linalg.solve(scores @ scores.T + 1e-6 * np.eye(2), gain), 3))
+def interval(added: np.ndarray, variance: np.ndarray, multiplier: np.ndarray | float) -> np.ndarray:
+    """For a sum of counts, taken as log-normal."""
+    width = multiplier * np.sqrt(np.log1p(variance / (added + 0.5) ** 2))
+    return ((added + 0.5) * np.exp([-width, width]) - 0.5).clip(0)

@@ -1,4 +1,4 @@
-"""How far off the sums of filled cells may be."""
+"""The intervals of a fit along time of format 2, which measured its errors on replayed gaps."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +8,10 @@ import numpy as np
 
 from ztpdist.checks import tails
 from ztpdist.data.cells import runs_of
+from ztpdist.results.imputation import interval
+from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.tags import stored_as
 
-_KEPT_ERRORS = 400
 _SUMMED = 2 ** np.arange(8)
 
 
@@ -64,42 +65,37 @@ class GapErrors:
         variances: The weight of each of `Pieces.terms`.
         correlations: Between errors in one series, at one time, and anywhere.
         sample: The sizes of the errors, in units of their deviations.
+        drift: The relative variance of all that lone false zeros hide.
     """
 
     variances: np.ndarray
     correlations: np.ndarray
     sample: np.ndarray
+    drift: float
 
-    @classmethod
-    def measured(cls, pieces: Pieces, totals: np.ndarray) -> GapErrors:
-        errors = np.log((totals + 0.5) / (pieces.expected + 0.5))
-        # Long gaps are few, and hold most of what is lost. A gap with no count due says nothing.
-        weights = np.sqrt(pieces.cells) * (pieces.expected / (pieces.expected + 2)) ** 2
-        weights *= weights.sum() / (weights @ weights + 1e-30)
-        terms, variances = pieces.terms(), np.array([0.01, 0.02, 0.05, 1.0])
-        for _ in range(40):  # Maximum likelihood under Student's t, as events make heavy tails.
-            each = variances @ terms
-            surprise = 5 * errors**2 / (4 * each + errors**2)
-            shares = variances[:, None] * terms / each * weights
-            variances *= (shares @ surprise + 0.5) / (shares.sum(axis=1) + 0.5)
-        errors /= _log_deviation(variances @ terms)
-
-        clipped, size = errors.clip(-3, 3) * np.sqrt(weights), weights @ errors.clip(-3, 3) ** 2
-        correlations = []
-        for keys in (pieces.series, pieces.span, 0 * pieces.span):
-            both, pairs = (
-                _cross_products(v, keys, 0 * keys, 1)[0] for v in (clipped, weights**0.5)
-            )
-            correlations.append(both / (pairs + 20) * (weights.sum() + 1e-9) / (size + 1e-9))
-        anywhere = max(correlations[2], 0) + 0.5 / (weights.sum() + 5)
-        correlations = [*np.subtract(correlations[:2], correlations[2]), anywhere]
-
-        # A few errors from Student's t stand in where the replays are few.
-        sizes = np.abs(np.append(errors, np.random.default_rng(0).standard_t(4, 50)))
-        levels = (np.arange(_KEPT_ERRORS) + 0.5) / _KEPT_ERRORS
-        weights = np.append(weights, np.full(50, 0.1))
-        sample = np.quantile(sizes, levels, weights=weights, method="inverted_cdf")
-        return cls(variances, np.clip(correlations, 0, 1), sample)
+    def spread(
+        self, filled: TimedImputation, groups: np.ndarray, count: int, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        fold = filled.timeline.fold
+        group, added, doubt = fold(groups, -1), fold(filled.added, 0), fold(filled.doubt, 0)
+        gaps, used = gaps_of(filled), (added > 0) & (group >= 0)
+        cells = np.flatnonzero(used & gaps)
+        pieces, piece = Pieces.of(gaps, cells, group.flat[cells], added.flat[cells])
+        owner = np.zeros(len(pieces.cells), int)
+        owner[piece] = group.flat[cells]
+        variance, parts = self.of_sums(pieces, owner, count)
+        doubts = np.bincount(piece, doubt.flat[cells], len(owner))
+        variance += np.bincount(owner, doubts**2, count)
+        rest, lone = used & ~gaps, used & fold((filled.owners < 0) & (filled.lost > 0), False)
+        variance += np.bincount(group[rest], doubt[rest] ** 2 + added[rest], count)
+        variance += self.drift * np.bincount(group[lone], added[lone], count) ** 2
+        lit = fold(filled.blanks.counted > 0, False).any(axis=0)
+        ends = (np.cumsum(lit) == 0) | (np.cumsum(lit[::-1])[::-1] == 0)
+        if (dark := used & ends).any():
+            totals = fold(filled.blanks.counted + filled.added, 0).sum(axis=0)[~ends]
+            drift = _shared_drift(totals, filled.timeline.cycle, int(dark.any(axis=0).sum()))
+            variance += drift * np.bincount(group[dark], added[dark], count) ** 2
+        return variance, self.multipliers(parts, level)
 
     def of_sums(
         self, pieces: Pieces, groups: np.ndarray, count: int
@@ -133,14 +129,23 @@ class GapErrors:
         return np.abs(draws.cumsum(axis=1)[:, _SUMMED - 1]) / np.sqrt(_SUMMED)
 
 
-def interval(added: np.ndarray, variance: np.ndarray, multiplier: np.ndarray | float) -> np.ndarray:
-    """For a sum of counts, taken as log-normal."""
-    width = multiplier * _log_deviation(variance / (added + 0.5) ** 2)
-    return ((added + 0.5) * np.exp([-width, width]) - 0.5).clip(0)
+def gaps_of(filled: TimedImputation) -> np.ndarray:
+    """As a matrix. A gap goes on through the cells in it that could have no count."""
+    fold = filled.timeline.fold
+    return fold(filled.missing > 0.5, False) | fold(~(filled.expected > 0), True)
 
 
-def _log_deviation(relative_variance: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.log1p(relative_variance))
+def _shared_drift(totals: np.ndarray, cycle: int, steps: int) -> float:
+    """The relative variance of the level that all series share, over so many steps to come."""
+    width = max(min(steps, len(totals) // 4) // cycle, 1) * cycle
+    running = np.append(0, totals.cumsum())
+    sums = running[width:] - running[:-width]
+    if len(sums) <= width:
+        return 0.0
+    before, after = sums[:-width], sums[width:]
+    changes = (2 * (after - before)) ** 2 - 4 * (before + after)  # Less Poisson's noise.
+    variance = changes.sum() / (np.square(before + after).sum() + 1)
+    return float(np.clip(variance * max(steps / width, 1), 0, 1))
 
 
 def _cross_products(

@@ -1,0 +1,52 @@
+"""The default estimator on counts with a time mode: from `Counts` to a `TimedFit`."""
+
+import warnings
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ztpdist.checks import require_memory
+from ztpdist.data.cells import unravel
+from ztpdist.data.counts import Counts, cell_set
+from ztpdist.data.guidance import Guidance
+from ztpdist.data.time import Timeline
+from ztpdist.engine.placement import Threads
+from ztpdist.engine.stopping import FitWarning
+from ztpdist.estimators import Run
+from ztpdist.estimators.cp.cautions import unconverged
+from ztpdist.estimators.cp.progress import progress_bar
+from ztpdist.estimators.temporal.fitting import reconstruct
+from ztpdist.estimators.temporal.summary import summarise
+from ztpdist.results.fit import Fit
+from ztpdist.results.timed import TimedFit
+
+if TYPE_CHECKING:
+    from ztpdist.estimators.auto import Auto
+
+_BYTES_PER_CELL = 260
+
+
+def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run) -> TimedFit:
+    require_memory(_BYTES_PER_CELL * counts.size, f"Looking for outages in shape {counts.shape}")
+    guidance = Guidance(None, estimator.holidays, estimator.false_share, estimator.infer_structural)
+    with progress_bar(run.progress) as tick:
+        done = reconstruct(
+            counts, timeline, guidance, run.known, run.covariates, Threads(run.threads), tick
+        )
+        summary, found = summarise(estimator, done, run, tick)
+    counts, timeline, guidance = done.counts, done.timeline, done.guidance
+    kept: dict[str, Any] = {own.name: getattr(summary, own.name) for own in fields(Fit)}
+    closed = np.flatnonzero(timeline.unfold(found.rates) == 0)
+    kept["source"] = counts
+    kept["structural"] = (
+        cell_set(counts.shape, unravel(closed, counts.shape)) if len(closed) else None
+    )
+    kept["empty_slices"] = tuple(
+        empty[:0] if mode in timeline.modes else empty
+        for mode, empty in enumerate(summary.empty_slices)
+    )
+    fit = TimedFit(**kept, timeline=timeline, found=found, guidance=guidance)
+    for message in unconverged(fit):
+        warnings.warn(message, FitWarning, stacklevel=4)
+    return fit

@@ -1,0 +1,126 @@
+"""How far off the sums of filled cells may be, from the posterior of the daily levels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from ztpdist.checks import tails
+from ztpdist.data.cells import sums_by
+from ztpdist.results.imputation import interval
+from ztpdist.results.timed_imputation import TimedImputation
+from ztpdist.tags import stored_as
+
+_DRAWS = 256  # They give a deviation to within 4%.
+
+
+@stored_as("drift_errors")
+class DriftErrors(NamedTuple):
+    """The posterior of one regression. `drift` is by row and drift, and the rest by row and day.
+
+    Attributes:
+        noise: The variance with which each day was seen.
+        shock: The variance of an unseen day about the level.
+        slope: The deviation of the level that comes from doubt about the slopes.
+    """
+
+    drift: np.ndarray
+    noise: np.ndarray
+    shock: np.ndarray
+    slope: np.ndarray
+
+    def variance(self, row: int, amounts: sparse.csr_array, normals: np.ndarray) -> np.ndarray:
+        """That of each sum of a row's errors. `amounts` has their weights, by sum and day."""
+        from ztpdist.engine.kernel.kalman import draw_errors
+
+        errors = np.empty(normals.shape[1:])
+        draw_errors()(self.noise[row].astype(float), self.drift[row].astype(float), normals, errors)
+        days = np.flatnonzero(amounts.sum(axis=0))
+        errors += self.slope[row, :, None] * normals[-1, 0]
+        return np.square(amounts[:, days] @ errors[days]).mean(axis=1)
+
+
+@stored_as("level_errors")
+@dataclass(frozen=True, eq=False)
+class LevelErrors:
+    """The errors of each series' own level, and of those that its peers share.
+
+    Attributes:
+        rows: For each series, its row in `own`, or -1 if it had nothing to fit.
+        groups: For each such row, its row in `shared`.
+        blind: By row and day, how far the shared level is a guess, since the peers are silent too.
+        within: The relative variance of a part of a day about its usual share.
+        steps: The same of one step.
+        burstiness: What multiplies Poisson's variance.
+        lone_variance: The relative variance of all that is lost cell by cell.
+    """
+
+    rows: np.ndarray
+    own: DriftErrors
+    shared: DriftErrors
+    groups: np.ndarray
+    blind: np.ndarray
+    within: float
+    steps: float
+    burstiness: float
+    lone_variance: float
+
+    def spread(
+        self, filled: TimedImputation, groups: np.ndarray, count: int, level: float
+    ) -> tuple[np.ndarray, float]:
+        fold = filled.timeline.fold
+        added, sums = fold(filled.added, 0), fold(groups, -1)
+        variance = self._variance(added, fold(np.nan_to_num(filled.expected), 0), sums, count)
+        # The levels' errors are those of logarithms.
+        whole = sums_by(groups, filled.added, count) + 0.5
+        variance = np.expm1((variance / whole**2).clip(max=9)) * whole**2
+        variance += sums_by(groups, self.burstiness * filled.added + filled.doubt**2, count)
+        lone = sums_by(np.where(filled.owners < 0, groups, -1), filled.added, count)
+        return variance + self.lone_variance * lone**2, float(ndtri(tails(level)[1]))
+
+    def of_cells(self, expected: np.ndarray, level: float) -> np.ndarray:
+        relative = self.steps + np.median(self.own.shock) + np.median(self.own.drift[:, 0])
+        variance = expected * (self.burstiness + relative * expected)
+        return interval(expected, variance, float(ndtri(tails(level)[1]))).round()
+
+    def _variance(
+        self, added: np.ndarray, expected: np.ndarray, sums: np.ndarray, count: int
+    ) -> np.ndarray:
+        """That of the sums of what is `added` to cells. All three are matrices by series and step,
+        and `sums` numbers them from 0 to `count`, or is -1."""
+        days = self.blind.shape[1]
+        day = added.shape[1] // days
+        series, step = np.nonzero((added > 0) & (sums >= 0) & (self.rows >= 0)[:, None])
+        keys, piece = np.unique(
+            (series * days + step // day) * count + sums[series, step], return_inverse=True
+        )
+        amount = np.bincount(piece, added[series, step], len(keys))
+        (series, date), total = np.divmod(keys // count, days), keys % count
+        row, whole = self.rows[series], expected.reshape(-1, days, day).sum(axis=2)[series, date]
+        each = self.own.shock[row, date] * amount * (amount / whole).clip(max=1) ** (day > 1)
+        each += self.within * (whole - amount).clip(0)
+        variance = np.bincount(total, each * amount, count).astype(float)
+        guessed = amount * self.blind[row, date]
+        for errors, rows, amounts in (
+            (self.own, row, amount),
+            (self.shared, self.groups[row], guessed),
+        ):
+            order = np.flatnonzero(amounts > 0.02 * amount)
+            order = order[np.argsort(rows[order], kind="stable")]
+            for at in (
+                np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(order) else []
+            ):
+                touched, place = np.unique(total[at], return_inverse=True)
+                weights = sparse.csr_array((amounts[at], (place, date[at])), (len(touched), days))
+                variance[touched] += errors.variance(rows[at[0]], weights, self._normals)
+                if errors is self.shared:
+                    variance[touched] += weights.power(2) @ errors.shock[rows[at[0]]]
+        return variance
+
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        shape = (self.own.drift.shape[1] + 1, self.blind.shape[1], _DRAWS)
+        return np.random.default_rng(0).standard_normal(shape, np.float32)
