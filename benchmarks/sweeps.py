@@ -37,7 +37,7 @@ def run(folder, config, cores):
                 words = member.cmdline()
                 kind = "worker" if "--multiprocessing-fork" in words else "snakemake"
                 kind = (
-                    words[words.index("ztpdist.cli.steps") + 2]
+                    words[words.index("ztpdist.cli.steps") + 3]
                     if "ztpdist.cli.steps" in words
                     else kind
                 )

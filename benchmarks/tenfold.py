@@ -10,7 +10,7 @@ import pandas as pd
 
 import ztpdist
 from ztpdist.report.study.so_far import report_so_far
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.study import Study
 from ztpdist.study.store.tensors import ensure_tensors
 
 

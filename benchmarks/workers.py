@@ -19,7 +19,7 @@ import psutil
 
 from ztpdist.cluster.servers import PrivateWorker
 from ztpdist.cluster.workers import connect
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.study import Study
 from ztpdist.study.run.dispatch import Dispatcher
 from ztpdist.study.run.progress import Progress
 from ztpdist.study.store.database import open_database
@@ -84,7 +84,7 @@ def sweep(name, count, cells_each, seconds, kill):
         if kill:
             threading.Timer(cells_each * seconds / 2, hosts[0].kill).start()
         started, used = time.perf_counter(), time.process_time()
-        Dispatcher(progress, workers, records).run()
+        Dispatcher(progress, progress.unfinished, workers, records).run()
         elapsed, used = time.perf_counter() - started, time.process_time() - used
         memory = psutil.Process().memory_info().rss
         print(

@@ -5,20 +5,19 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import xarray as xr
 from ruamel.yaml import YAML
 
-from ztpdist.cli.steps import generate
-from ztpdist.study.config.cells import Study
+from ztpdist.cli import steps
 from ztpdist.study.pipeline import RunSpec
-from ztpdist.study.run.batches import batches
-from ztpdist.study.run.progress import Progress
-from ztpdist.study.run.tasks import TaskBuilder, run_batch
+from ztpdist.study.run import fitting
+from ztpdist.study.run.tasks import run_batch
 from ztpdist.study.store.database import open_database
 from ztpdist.study.store.gather import gather
 from ztpdist.study.store.output import Output
-from ztpdist.study.store.processes import Process
+from ztpdist.study.store.replay import runnable_study
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,20 +71,21 @@ class StudyFolder:
         return process.text()
 
     def load(self):
-        return Study.load(self.folder / "study.yaml", overrides={"output": str(self.output)})
+        return runnable_study(self.folder / "study.yaml", overrides={"output": str(self.output)})
 
     def fit(self):
         """What a run does up to its report, but in this process. `fitted` lists the cells sent."""
-        study = self.load()
-        generate(study, RunSpec("", "", "here", [Process.of()]), 1)
+        study, self.fitted = self.load(), []
+
+        def run_pickled(task):
+            records = run_batch(pickle.loads(pickle.dumps(task)))
+            self.fitted += task.cells[: len(records)]
+            return records
+
+        steps.generate(study, RunSpec.of(study), 1)
         Output(study.output).set_runner(None)
-        unfinished = Progress.read(study).unfinished
-        self.fitted = [cell for batch in batches(unfinished, lambda: 1) for cell in batch]
-        with open_database(self.output / "cells.sqlite", write=True) as records:
-            tasks, left = TaskBuilder(study, records), self.fitted
-            while left:
-                records.save(done := run_batch(pickle.loads(pickle.dumps(tasks.of(left)))))
-                left = left[len(done) :]
+        with patch.multiple(fitting, _is_trifling=lambda *_: True, run_batch=run_pickled):
+            fitting.fit_study(study, 1)
         gather(study)
         return study
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 import ztpdist
 from ztpdist.model import samplings
+from ztpdist.model.families import FAMILIES, Family
 from ztpdist.model.generators import GENERATORS
 from ztpdist.model.samplings import SAMPLINGS, Grid, Uniform
 
@@ -93,3 +94,17 @@ def test_runs_have_their_length_and_fibres_are_lost_whole():
 
     mask = ztpdist.simulate((5, 6, 4), fraction=0.6, sampling={"use": "fibres", "mode": 1}).mask
     assert sorted(mask.sum(axis=1).ravel()) == [0] * 8 + [6] * 12
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("closed_form", [True, False])
+def test_every_distribution_is_a_noise_with_its_own_probabilities(name, closed_form):
+    family = FAMILIES[name]
+    options = {parameter.name: 0.6 for parameter in family.parameters}
+    drawn = ztpdist.simulate((200, 200), beta=3, alpha=3, noise={"use": name, **options})
+    counts = drawn.counts
+    if not closed_form:
+        counts = Family.draw(family, np.random.default_rng(0), drawn.rates(), *options.values())
+    chances = np.exp(-family.negative_log(3, np.arange(9), *options.values()))
+    expected = np.append(chances, 1 - chances.sum()) * counts.size
+    assert stats.chisquare(np.bincount(counts.ravel().clip(max=9)), expected).pvalue > 1e-3

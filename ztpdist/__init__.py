@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ztpdist.results.fit import Fit as Fit
     from ztpdist.results.store import load_fit as load_fit
     from ztpdist.study.loading import load_cell as load_cell
+    from ztpdist.study.performance import summarise as summarise
     from ztpdist.study.pipeline import run_study as run_study
 
 __version__ = "0.2.0"
@@ -33,6 +34,7 @@ _HOMES = {
     "run_study": "study.pipeline",
     "save_fit": "report.fit_folder",
     "simulate": "model.simulation",
+    "summarise": "study.performance",
 }
 __all__ = list(_HOMES)
 

@@ -117,6 +117,8 @@ def test_a_busy_controller_and_a_submit_limit_are_waited_out(site):
 def test_ctrl_c_still_interrupts_once_dask_jobqueue_is_imported(site):
     code = (
         "import signal; from ztpdist.cluster.slurm.submission import *;"
+        # A shell's background job, which the tests may be, starts with Ctrl-C ignored.
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
         "check_submission(ClusterConfig(kind='slurm')); signal.raise_signal(signal.SIGINT)"
     )
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ztpdist.plugins import PluginLoader
+from ztpdist.plugins import PluginLoader, Reference
 
 FILES = {
     "lab.py": '''
@@ -54,12 +54,16 @@ if __name__ == "__main__":
 }
 
 
+def find(folder, use):
+    return PluginLoader(folder).find(Reference(use))[0]
+
+
 def found(folder, old="", new=""):
     assert not old or sum(text.count(old) for text in FILES.values()) == 1
     for name, text in FILES.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text.replace(old, new))
-    return PluginLoader(folder).find("lab:mine")[0]
+    return find(folder, "lab:mine")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +89,7 @@ def found(folder, old="", new=""):
     ],
 )
 def test_only_what_a_function_uses_counts(tmp_path, old, new, changes):
-    assert (found(tmp_path).version != found(tmp_path, old, new).version) == changes
+    assert (found(tmp_path).fingerprint != found(tmp_path, old, new).fingerprint) == changes
 
 
 def test_a_function_runs_as_it_was_read_and_leaves_no_trace(tmp_path):
@@ -98,18 +102,18 @@ def test_a_function_runs_as_it_was_read_and_leaves_no_trace(tmp_path):
 
 def test_a_module_beside_the_study_may_have_a_real_ones_name(tmp_path):
     (tmp_path / "random.py").write_text("import random\n\ndef f():\n    return random.Random\n")
-    assert PluginLoader(tmp_path).find("random:f")[0]() is sys.modules["random"].Random
+    assert find(tmp_path, "random:f")() is sys.modules["random"].Random
 
 
 def test_an_installed_function_is_followed_too(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     module = tmp_path / "installed_lab.py"
     module.write_text("def f():\n    return 1\n")
-    first = PluginLoader("elsewhere").find("installed_lab:f")[0]
+    first = find("elsewhere", "installed_lab:f")
     assert first() == 1
     module.write_text("def f():\n    return 2\n")
     with pytest.raises(ImportError, match="restart the workers"):
-        PluginLoader("elsewhere").find("installed_lab:f")[0]()
+        find("elsewhere", "installed_lab:f")()
 
 
 REGISTRY = "TABLE = {}\ndef register(f):\n    TABLE[f.__name__] = f\n    return f\n"
@@ -158,7 +162,7 @@ def edited(folder, files):
         for name, text in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text.replace("1.0", value))
-        yield PluginLoader(folder).find("lab:f")[0]
+        yield find(folder, "lab:f")
 
 
 @pytest.mark.parametrize("way", INDIRECT)
@@ -166,7 +170,7 @@ def test_an_edit_that_changes_the_result_changes_the_version(tmp_path, monkeypat
     monkeypatch.setattr(sys, "path", list(sys.path))
     before, after = edited(tmp_path, INDIRECT[way])
     assert (before(), after()) == (1, 2)
-    assert before.version != after.version
+    assert before.fingerprint != after.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -179,4 +183,4 @@ def test_an_edit_that_changes_the_result_changes_the_version(tmp_path, monkeypat
 )
 def test_editing_a_sibling_changes_no_version(tmp_path, text):
     before, after = edited(tmp_path, {"lab.py": text})
-    assert before.version == after.version
+    assert before.fingerprint == after.fingerprint

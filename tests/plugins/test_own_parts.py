@@ -88,7 +88,8 @@ def again(finished, here):
 def test_results_are_what_the_functions_give(again):
     results = again.results("a").squeeze()
     assert results.mae.dims == ("estimator", "width", "generator", "sampling", "draw", "replicate")
-    assert (results.status == "converged").all()
+    assert (results.status.sel(estimator="ztp") == "converged").all()
+    assert (results.status.drop_sel(estimator="ztp") == "unknown").all()
     drawn = ztpdist.simulate(size=6, rank=2, alpha=6, fraction=0.7, **CELL)
     cells, truth = results.sel(CELL), drawn.rates()
     for name, width, rates in (
@@ -139,7 +140,7 @@ def test_options_are_swept_over_their_own_values(again):
     write_report(again.write(**STUDY | {"methods": methods}).fit())
     assert {cell.group.method.options["width"] for cell in again.fitted} == {9}
     status = again.results("a").status.sel(CELL).squeeze()
-    assert status.values.tolist() == [["converged", "not_asked"], ["converged", "converged"]]
+    assert status.values.tolist() == [["unknown", "not_asked"], ["unknown", "unknown"]]
     assert len(pd.read_csv("results/a.csv")) == 48
 
 
@@ -167,7 +168,7 @@ def test_a_folder_replays_and_loads_without_the_users_files(again):
 
 def one_cell(here, code, **keys):
     experiment = {"size": 5, "rank": 1, "fraction": 0.8}
-    experiment |= {key: keys.pop(key) for key in ("generator", "sampling") if key in keys}
+    experiment |= {key: keys.pop(key) for key in ("generator", "noise", "sampling") if key in keys}
     with_lab(here, f"import sys, numpy as np\n{code}\n")
     here.write(**{"replicates": 1, "methods": "constant", **keys}, experiments={"a": experiment})
     here.fit()
@@ -195,7 +196,13 @@ def one_cell(here, code, **keys):
             "sampling lab:f returned an array of int",
         ),
         ("metrics", "(rates): return rates", "metric lab:f returned an array .* not a number"),
-        ("metrics", "(rates): return np.nan", "metric lab:f returned NaN"),
+        ("metrics", "(rates): return np.inf", "metric lab:f returned an infinite value"),
+        ("metrics", "(rates): return {'a': 'b'}", "returned a str as a, not a number"),
+        ("metrics", "(rates): return {'../a': 1}", "returned the key '../a'"),
+        ("methods", "(counts): return {'rate': counts}", "a dict with neither rates nor factors"),
+        ("noise", "(rates): return rates", "noise lab:f returned .*, which is no count"),
+        ("noise", "(rates): return rates[0] > 0", r"returned counts of shape \(5, 5\)"),
+        ("noise", "(rates): 1 / 0", "noise lab:f raised ZeroDivisionError"),
     ],
 )
 def test_a_bad_function_fails_its_cells_with_a_reason(here, key, code, reason):
@@ -234,6 +241,8 @@ def test_a_function_that_cannot_be_called_stops_the_run(here, capsys, use, code,
         "__import__('tensorly').cp_tensor.CPTensor((np.array([2.0]), f))",
         "__import__('pyttb').ttensor(__import__('pyttb').tensor(np.full((1, 1, 1), 2.0)), f)",
         "__import__('tensorly').tucker_tensor.TuckerTensor((np.full((1, 1, 1), 2.0), f))",
+        "{'factors': f, 'weights': [2]}",
+        "type('Fit', (), {'rates': np.full((5, 5, 5), 2)})()",
         "type('Fit', (), {'rates': lambda self: np.full((5, 5, 5), 2)})()",
         "__import__('ztpdist').fit(np.full((5, 5, 5), 2), method='constant', mask=counts >= 0)",
     ],
@@ -255,7 +264,7 @@ def test_a_fixed_option_is_shown_at_its_own_value_alone(here):
     code = LAB.replace("+= width", "+= min(width, 9)")
     status = one_cell(here, code, methods=[fixed, swept]).status
     assert status.width.values.tolist() == [2, 3, np.inf]
-    assert (status == "converged").values.tolist() == [[True, False, False], [False, True, True]]
+    assert (status == "unknown").values.tolist() == [[True, False, False], [False, True, True]]
     write_report(here.load())
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ztpdist.report.study.claims import judge
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.study import Study
 
 GRID = {"size": [50, 100], "beta": [0.01, 1], "alpha": [1, 5], "fraction": [0.1, 1]}
 
@@ -33,16 +33,16 @@ def test_results_like_the_papers_hold_and_their_opposite_fails():
         ztp = oracle * gap if truth.beta == 1 or group.fraction == 1 else 0.01
         return {"oracle": oracle, "ztp": ztp, "poisson": 0.1}[group.method.plain]
 
-    assert set(verdicts(like_the_paper)) == {"holds"}
+    assert verdicts(like_the_paper) == ["holds"] * 11
     assert verdicts(opposite).count("fails") >= 10
 
 
 def test_no_claim_rests_on_a_mean_with_failures_or_on_another_generator():
-    assert set(verdicts(like_the_paper, failed=1)) == {"not covered"}
-    for other in ({"generator": "gamma"}, {"sampling": "runs"}):
-        assert set(verdicts(like_the_paper, a=GRID | other)) == {"not covered"}
+    assert not verdicts(like_the_paper, failed=1)
+    for other in ({"generator": "gamma"}, {"sampling": "runs"}, {"noise": "nb"}):
+        assert not verdicts(like_the_paper, a=GRID | other)
 
 
 def test_an_unrelated_experiment_uncovers_nothing():
     extra = {"size": 100, "beta": 0.5, "alpha": [1, 5], "fraction": 0.3}
-    assert set(verdicts(like_the_paper, a=GRID, b=extra)) == {"holds"}
+    assert verdicts(like_the_paper, a=GRID, b=extra) == ["holds"] * 11

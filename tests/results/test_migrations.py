@@ -12,7 +12,7 @@ import ztpdist
 from ztpdist.cli import main
 from ztpdist.results.packed import pack, unpack
 from ztpdist.study.config import cells
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.study import Study
 from ztpdist.study.run.inputs import store_missing_masks
 
 

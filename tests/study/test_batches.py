@@ -1,6 +1,6 @@
 from itertools import islice
 
-from ztpdist.study.run.batches import batches, paces_of
+from ztpdist.study.run.batches import batches
 from ztpdist.study.run.progress import Progress
 
 
@@ -8,14 +8,13 @@ def test_batches_of_a_users_estimator_follow_what_its_cells_really_take(here):
     (here.folder / "mine.py").write_text("def fit(counts):\n    return counts\n")
     experiment = {"size": 4, "rank": 1, "fraction": 1}
     study = here.write(replicates=9000, methods="mine:fit", experiments={"a": experiment}).load()
-    unfinished = Progress.read(study).unfinished
-    paces = paces_of(unfinished)
-    ((group, pace),) = paces.items()
-    made = batches(unfinished, lambda: 100, paces)
+    progress = Progress.read(study)
+    (group,) = progress.unfinished
+    made = batches(progress.unfinished, lambda: 100, progress.paces)
 
     first = list(islice(made, 300))
     assert {len(batch) for batch in first} == {1}
-    pace.observe(group, 0.2)
+    progress.paces.observe(group, 0.2)
     rest = list(made)
     assert len(rest[0]) == 8
     assert {len(batch) for batch in rest[-100:]} == {1}

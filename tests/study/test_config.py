@@ -1,8 +1,8 @@
 import pytest
 from support import ROOT
 
-from ztpdist.study.config.cells import Study
 from ztpdist.study.config.schema import Config
+from ztpdist.study.config.study import Study
 
 GOOD = "experiments:\n  a: {size: 9, beta: [1e-3, 1], fraction: 0.5}\n"
 
@@ -87,6 +87,13 @@ def test_a_data_file_is_read_as_on_the_command_line(here):
         (GOOD + "metrics: {name: status, use: bias}", "cannot be called 'status'"),
         (GOOD.replace("9,", "9, sampling: {use: runs, length: 0},"), "length of runs"),
         (GOOD.replace("9,", "9, sampling: {use: runs, lenght: 3},"), "Did you mean 'length'"),
+        (GOOD + "draws: {precision: 2}", "draws.precision: It must be less than 1"),
+        (GOOD + "draws: {precison: 0.1}", "draws: Unknown key.*Did you mean 'precision'"),
+        (GOOD + "draws: {precision: 0.1, metric: bais}", "Unknown metric for the precision"),
+        (GOOD + "draws: {precision: 0.1, at_least: 9, at_most: 5}", "above at_most"),
+        (GOOD.replace("9,", "9, noise: nbb,"), "Unknown noise 'nbb'. Did you mean"),
+        (GOOD.replace("9,", "9, noise: {use: nb, dispersion: -1},"), "dispersion .* must be from"),
+        (GOOD.replace("9,", "9, noise: {use: nb, size: 1},"), "no option 'size'"),
         (GOOD + "draws: 0", "draws: It must be greater"),
         ("seed:\N{NO-BREAK SPACE}1\n" + GOOD, "no-break spaces"),
         ("seed: 1", "experiments is missing"),

@@ -16,7 +16,7 @@ import zarr
 from support import ROOT, StudyFolder
 
 import ztpdist
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.study import Study
 from ztpdist.study.store.tensors import DamagedTensor, StoredTensor, ensure_tensors
 
 SMALL = {"size": 14, "rank": 2, "beta": [0.01, 1], "fraction": [0.4, 1]}

@@ -3,7 +3,7 @@ rule fit:
     input:
         rules.generate.output,
     output:
-        touch(plan.marker("fit")),
+        plan.marker("fit"),
     log:
         plan.log("fit"),
     threads: workflow.cores
@@ -13,4 +13,4 @@ rule fit:
     params:
         command=plan.command,
     shell:
-        "{params.command:q} fit {threads} {log:q}"
+        "{params.command:q} {threads} fit"

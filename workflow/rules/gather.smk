@@ -17,4 +17,4 @@ rule gather:
     params:
         command=plan.command,
     shell:
-        "{params.command:q} gather {threads} {log:q}"
+        "{params.command:q} {threads} gather"

@@ -1,7 +1,7 @@
 rule generate:
     """Draw M and X into Zarr, once for each setting."""
     output:
-        touch(plan.marker("generate")),
+        plan.marker("generate"),
     log:
         plan.log("generate"),
     threads: workflow.cores
@@ -11,4 +11,4 @@ rule generate:
     params:
         command=plan.command,
     shell:
-        "{params.command:q} generate {threads} {log:q}"
+        "{params.command:q} {threads} generate"

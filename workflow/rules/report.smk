@@ -14,7 +14,7 @@ rule report:
     params:
         command=plan.command,
     shell:
-        "{params.command:q} report {threads} {log:q}"
+        "{params.command:q} {threads} report"
 
 
 rule check:
@@ -22,7 +22,7 @@ rule check:
     input:
         rules.report.output,
     output:
-        touch(plan.marker("check")),
+        plan.marker("check"),
     log:
         plan.log("check"),
     localrule: True
@@ -31,4 +31,4 @@ rule check:
     params:
         command=plan.command,
     shell:
-        "{params.command:q} check {threads} {log:q}"
+        "{params.command:q} {threads} check"

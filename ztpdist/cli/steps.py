@@ -1,6 +1,7 @@
-"""What each Snakemake rule runs: `python -P -m ztpdist.cli.steps VARIABLE STEP CORES LOG`.
+"""The steps of a run: `python -P -m ztpdist.cli.steps VARIABLE CORES STEP...`.
 
-The environment variable holds the study, as Snakemake validated it.
+Each Snakemake rule runs one step. `ztpdist run` runs them all in one process, which imports the
+libraries once. The environment variable holds the study, as it was validated.
 """
 
 import logging
@@ -9,12 +10,13 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.study import Study
 from ztpdist.study.pipeline import RunSpec, check_start
 from ztpdist.study.run.progress import Progress
-from ztpdist.study.store.database import open_database
 from ztpdist.study.store.manifest import Manifest
 from ztpdist.study.store.output import ORPHAN_SECONDS, PUBLISH_SECONDS, Output
 from ztpdist.study.store.processes import Process
@@ -33,42 +35,28 @@ def generate(study: Study, spec: RunSpec, cores: int) -> None:
     if repaired := repair(output.database):
         _log.warning(repaired)
     check_start(study, runner)
-    output.claim([sweep.name for sweep in study.sweeps])
+    output.claim(study.experiments)
     output.set_runner(runner)
     with output.lock("publish", PUBLISH_SECONDS):
         output.clear_leftovers(but_run=spec.run)
+    study = Progress.read(study).study  # With the draws that its finished cells call for.
     started = [s for s in study.settings if (output.tensors / s.store).exists()]
+    new = [s for s in study.settings if not (output.tensors / s.store).exists()]
     if redrawn := ensure_tensors(output.tensors, started, cores):
         _log.warning("Regenerated %d missing or damaged tensor chunks.", redrawn)
-    new = [s for s in study.settings if not (output.tensors / s.store).exists()]
-    _log.info(
-        "Drew %d chunks for %d tensors.", ensure_tensors(output.tensors, new, cores), len(new)
-    )
-    write_replay(study)
+    chunks = ensure_tensors(output.tensors, new, cores)
+    _log.info("Drew %d chunks for %d tensors.", chunks, len(new))
+    with output.lock("publish", PUBLISH_SECONDS):
+        write_replay(study)
     store_missing_masks(study)
 
 
 def fit(study: Study, spec: RunSpec, cores: int) -> None:
     from ztpdist.cluster.slurm.queue import queue_of
+    from ztpdist.study.run.fitting import fit_study
 
-    output = Output(study.output)
-    queue_of(output).cancel_all()
-    progress = Progress.read(study)
-    _log.info("Before: %s.", progress.tally())
-    if progress.unfinished:
-        from ztpdist.cluster.workers import connect
-        from ztpdist.study.run.dispatch import Dispatcher
-
-        with (
-            open_database(output.database, write=True) as records,
-            connect(study.config.cluster, cores, output) as workers,
-        ):
-            started, spent = time.perf_counter(), progress.seconds_spent
-            Dispatcher(progress, workers, records).run()
-            elapsed, spent = time.perf_counter() - started, progress.seconds_spent - spent
-            _log.info("Dispatch took %.2f s, for %.2f s of fitting.", elapsed, spent)
-        progress = Progress.read(study)
-    _log.info("After: %s.", progress.tally())
+    queue_of(Output(study.output)).cancel_all()
+    fit_study(study, cores)
 
 
 def gather(study: Study, spec: RunSpec, cores: int) -> None:
@@ -95,23 +83,32 @@ def check(study: Study, spec: RunSpec, cores: int) -> None:
     print(f"{progress.tally()}. The report is {page}", file=sys.stderr)
 
 
-# Fitting and publishing have separate locks, so that a report can be made during a run.
 _STEPS = {step.__name__: step for step in (generate, fit, gather, report, check)}
-_LOCKS = {"generate": "write", "fit": "write"}
 
 
-def main(variable: str, step: str, cores: str, log: str) -> int:
+def run_step(step: str, study: Study, spec: RunSpec, cores: int) -> None:
+    """Fitting and publishing have separate locks, so that a report can be made during a run."""
+    output, writes = Output(study.output), step in ("generate", "fit")
+    lock = ("write", ORPHAN_SECONDS) if writes else ("publish", PUBLISH_SECONDS)
+    with output.lock(*lock), _logged(output.log(step)):
+        _STEPS[step](study, spec, cores)
+    output.marker(step, spec.run).touch()
+
+
+def main(variable: str, cores: str, *steps: str) -> int:
     spec = RunSpec.from_environment(variable)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.Thread(target=_exit_with_parents, args=[spec.parents], daemon=True).start()
+    logging.raiseExceptions = False  # A full disk must not bury the message that reports it.
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.WARNING)
+    _log.setLevel(logging.INFO)
+    _log.propagate = False
+    _log.addHandler(terminal)
     try:
-        _log_to(Path(log))
         study = spec.study()
-        output = Output(study.output)
-        threading.Thread(target=_exit_with_parents, args=[spec.parents], daemon=True).start()
-        with output.lock(
-            _LOCKS.get(step, "publish"), ORPHAN_SECONDS if step in _LOCKS else PUBLISH_SECONDS
-        ):
-            _STEPS[step](study, spec, int(cores))
+        for step in steps or _STEPS:
+            run_step(step, study, spec, int(cores))
     except (ValueError, OSError) as error:
         _log.error("\nError: %s\n", error)
         return 1
@@ -121,14 +118,18 @@ def main(variable: str, step: str, cores: str, log: str) -> int:
     return 0
 
 
-def _log_to(path: Path) -> None:
-    logging.raiseExceptions = False  # A full disk must not bury the message that reports it.
-    terminal = logging.StreamHandler()
-    terminal.setLevel(logging.WARNING)
-    _log.setLevel(logging.INFO)
-    _log.propagate = False
-    _log.addHandler(terminal)
-    _log.addHandler(logging.FileHandler(path, encoding="utf-8"))
+@contextmanager
+def _logged(path: Path) -> Iterator[None]:
+    path.parent.mkdir(exist_ok=True)
+    with closing(logging.FileHandler(path, "w", encoding="utf-8")) as file:
+        _log.addHandler(file)
+        try:
+            yield
+        except Exception as error:
+            file.handle(logging.makeLogRecord({"msg": f"Error: {error}"}))
+            raise
+        finally:
+            _log.removeHandler(file)
 
 
 def _exit_with_parents(parents: list[Process]) -> None:

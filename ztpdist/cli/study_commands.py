@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ztpdist.study.config.cells import Study
+    from ztpdist.study.config.study import Study
 
 EXAMPLES = """\
   ztpdist run study.yaml --cores 8
@@ -31,10 +31,11 @@ def _overrides(args: argparse.Namespace) -> dict[str, str]:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from ztpdist.study.config.cells import Study
     from ztpdist.study.pipeline import run_pipeline
+    from ztpdist.study.store.replay import runnable_study
 
-    run_pipeline(Study.load(args.study, overrides=_overrides(args)), args.cores, args.dry_run)
+    study = runnable_study(args.study, overrides=_overrides(args))
+    run_pipeline(study, args.cores, args.dry_run)
 
 
 def _status(args: argparse.Namespace) -> None:

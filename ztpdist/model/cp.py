@@ -146,15 +146,19 @@ def relative_error(estimate: CPModel | DenseModel, truth: CPModel) -> float:
     return math.sqrt(max(squared, 0.0) / scale)
 
 
-def factor_match_score(first: CPModel, second: CPModel) -> float:
+def factor_match_score(first: CPModel, second: CPModel, weights: bool = False) -> float:
     """The mean product of cosines between components, best paired: 1 for the same components.
 
-    Weights do not count. Where the ranks differ, a component with no partner scores 0.
+    With `weights`, each product is multiplied by the smaller of the two components' norms over
+    the larger. Where the ranks differ, a component with no partner scores 0.
     """
     from scipy.optimize import linear_sum_assignment
 
     units = ([_unit_columns(factor, 2) for factor in m.factors] for m in (first, second))
     cosines = np.prod(_cross_grams(*units), axis=0)
+    if weights:
+        a, b = (np.prod([np.linalg.norm(f, axis=0) for f in m.factors], 0) for m in (first, second))
+        cosines *= np.minimum.outer(a, b) / np.maximum.outer(a, b).clip(min=np.finfo(float).tiny)
     pairs = linear_sum_assignment(cosines, maximize=True)
     return float(cosines[pairs].sum() / max(first.rank, second.rank))
 

@@ -1,7 +1,9 @@
 """Random rate tensors."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from ztpdist.plugins import Plugin
 from ztpdist.registry import Registry
 
 MAX_RATE = 1e9
+DEFAULTS = {"rank": 5, "beta": 1.0, "alpha": 2.5}
+"""The setting of Figure 2 in López, Dunlavy and Lehoucq."""
 
 Shape = tuple[int, ...]
 Rng = np.random.Generator
@@ -36,8 +40,13 @@ class Generator(Plugin):
     kind, built_ins = "generator", GENERATORS
     offered = ("shape", "rank", "beta", "alpha", "rng")
 
-    def check(self, shape: Shape, rank: int, beta: float, alpha: float) -> None:
-        if beta > alpha:
+    def check(
+        self, shape: Shape, rank: int | None, beta: float | None, alpha: float | None
+    ) -> None:
+        """A user's function may mean anything by beta and alpha, so these rules are not for it."""
+        if self.version or rank is None or beta is None or alpha is None:
+            return
+        if beta > alpha and "beta" in self.asked:
             raise ValueError(f"beta ({beta:g}) is above alpha ({alpha:g}).")
         if not (beta >= 0 and 0 < alpha <= MAX_RATE):
             raise ValueError(f"beta and alpha must be from 0 to {MAX_RATE:g}, with alpha above 0.")
@@ -47,10 +56,19 @@ class Generator(Plugin):
                 f"not shape {shape} with rank {rank}."
             )
 
-    def draw(self, setting: Any, seed: int) -> CPModel | DenseModel:
-        result = self.call(setting, seed)
+    def arguments(self, given: Mapping[str, float | None]) -> dict[str, Any]:
+        """The rank, beta and alpha. One that is not given is None if the function has a default."""
+        return {
+            name: value
+            if (value := given.get(name)) is not None or self.has_default(name)
+            else ours
+            for name, ours in DEFAULTS.items()
+        }
+
+    def draw(self, shape: Shape, given: Mapping[str, float], seed: int) -> CPModel | DenseModel:
+        result = self.call(SimpleNamespace(shape=shape, **given), seed)
         with self.reading_result():
-            rates = as_model(result, setting.shape)
+            rates = as_model(result, shape)
             if (rates.stack() if isinstance(rates, CPModel) else rates.rates).min() < 0:
                 raise ValueError("negative values.")
             if self.version and not 0 < (greatest := rates.rate_range()[1]) <= MAX_RATE:

@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ztpdist.registry import Registry
 
 SAMPLINGS: Registry[Sampling] = Registry("sampling", __name__)
 CHUNK_CELLS = 2**20
+
+type Tensor = Callable[[], np.ndarray]
 
 
 def seed_for(*values: object) -> int:
@@ -81,24 +83,28 @@ class Sampling(Plugin):
     along_time: bool = False
 
     kind, built_ins = "sampling", SAMPLINGS
-    offered = ("true_counts", "fraction", "shape", "rng", "seed")
+    offered = ("true_counts", "true_rates", "fraction", "shape", "rng", "seed")
 
     def check(self, order: int) -> None:
         """A built-in one tries its options on a single cell, so bad ones stop a study early."""
         if not self.version:
-            self.draw(SimpleNamespace(shape=(1,) * order, fraction=1.0, seed=0))
+            self.draw((1,) * order, 1.0, 0, {})
 
-    def draw(self, offer: Any) -> Omega:
-        result = self.call(offer, offer.seed)
+    def draw(
+        self, shape: tuple[int, ...], fraction: float, seed: int, tensors: Mapping[str, Tensor]
+    ) -> Omega:
+        """`tensors` give the `true_counts` and the `true_rates`, should it ask for them."""
+        dense = {name: tensor() for name, tensor in tensors.items() if name in self.asked}
+        result = self.call(
+            SimpleNamespace(shape=shape, fraction=fraction, seed=seed, **dense), seed
+        )
         if isinstance(result, Uniform):
             return result
         with self.reading_result():
             kept = np.asarray(result) if hasattr(result, "shape") else result
-            if not (
-                isinstance(kept, np.ndarray) and (kept.dtype, kept.shape) == (bool, offer.shape)
-            ):
+            if not (isinstance(kept, np.ndarray) and (kept.dtype, kept.shape) == (bool, shape)):
                 raise ValueError(
-                    f"{describe_value(kept)}, not an array of bool with shape {offer.shape}."
+                    f"{describe_value(kept)}, not an array of bool with shape {shape}."
                 )
         return Mask(kept)
 

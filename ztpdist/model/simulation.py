@@ -2,6 +2,7 @@
 
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,9 +15,10 @@ from ztpdist.data.chunked import ChunkedCounts, Region
 from ztpdist.data.counts import Counts, check_shape
 from ztpdist.data.inputs import from_dense
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
-from ztpdist.model.generators import Generator
-from ztpdist.model.samplings import Grid, Omega, Sampling, check_fraction, seed_for
-from ztpdist.plugins import PluginLoader
+from ztpdist.model.generators import DEFAULTS, Generator
+from ztpdist.model.noises import Noise
+from ztpdist.model.samplings import Grid, Omega, Sampling, Tensor, check_fraction, seed_for
+from ztpdist.plugins import Options, Plugin, PluginLoader, Reference
 
 MAX_CELLS = 10**12
 
@@ -27,24 +29,18 @@ DRAWING = 1
 Truth = CPModel | DenseModel
 
 
-@dataclass
-class _SamplingOffer:
-    shape: tuple[int, ...]
-    fraction: float
-    seed: int
-    read: Callable[[], np.ndarray]
-
-    @property
-    def true_counts(self) -> np.ndarray:
-        return self.read()
-
-
-class Sampled:
+class Sampled(ABC):
     """A tensor of counts from which trusted sets are drawn. Its `identity` makes the seeds."""
 
     shape: tuple[int, ...]
-    identity: Any
-    slug: Any
+
+    @property
+    @abstractmethod
+    def identity(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def slug(self) -> str: ...
 
     @cached_property
     def grid(self) -> Grid:
@@ -56,70 +52,103 @@ class Sampled:
         return self.identity
 
     @property
+    def design(self) -> object:
+        """The same for all its draws."""
+        return self.identity
+
+    @property
     def store(self) -> str:
         """The name under which a study keeps it."""
         return f"{self.slug}-{self.content % 16**12:012x}-v{DRAWING}.zarr"
 
     def omega(
-        self, fraction: float, sampling: Sampling, replicate: int, read: Callable[[], np.ndarray]
+        self, fraction: float, sampling: Sampling, replicate: int, tensors: Mapping[str, Tensor]
     ) -> Omega:
-        """`read` gives the true counts, should the sampling ask for them."""
+        """The entries that a replicate keeps. See `Sampling.draw` for `tensors`."""
         seed = seed_for(self.identity, "omega", fraction, sampling.seeded_as, replicate)
-        return sampling.draw(_SamplingOffer(self.shape, fraction, seed, read))
+        return sampling.draw(self.shape, fraction, seed, tensors)
 
     def __str__(self) -> str:
         return self.slug
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Setting(Sampled):
-    """All that fixes one pair of tensors: the rates M, and the counts X before any are lost."""
+    """All that fixes one pair of tensors: the rates M, and the counts X before any are lost.
+
+    `rank`, `beta` and `alpha` are None where a user's generator keeps its own default.
+    """
 
     generator: Generator
+    noise: Noise
     shape: tuple[int, ...]
-    rank: int
-    beta: float
-    alpha: float
+    rank: int | None
+    beta: float | None
+    alpha: float | None
     seed: int
     draw: int = 0
 
     def __post_init__(self) -> None:
-        check_whole("rank", self.rank, 1, MAX_RANK)
+        check_whole("rank", self.rank or 1, 1, MAX_RANK)
         check_whole("seed", self.seed, 0)
         check_whole("The number of cells", math.prod(check_shape(self.shape)), 1, MAX_CELLS)
         self.generator.check(self.shape, self.rank, self.beta, self.alpha)
 
     @cached_property
     def identity(self) -> int:
+        """The noise is no part of it, so that noises are compared on the same rates and losses."""
         values = (self.shape, self.rank, self.beta, self.alpha, self.seed)
         return seed_for(self.generator.seeded_as, *values, *([self.draw] if self.draw else []))
 
     @cached_property
     def content(self) -> int:
-        version = self.generator.version
-        return seed_for(self.identity, version) if version else self.identity
+        noise = [] if self.noise.is_poisson else [(self.noise.seeded_as, self.noise.version)]
+        others = [*filter(None, [self.generator.version]), *noise]
+        return seed_for(self.identity, *others) if others else self.identity
+
+    @property
+    def design(self) -> object:
+        return self.generator, self.noise, self.shape, self.rank, self.beta, self.alpha
 
     @property
     def mean_rate(self) -> float:
-        """Roughly."""
-        return (self.beta + self.alpha) / 2
+        """Roughly, and for a user's generator a mere guess."""
+        return ((self.beta or 0) + (self.alpha or 1)) / 2
 
-    def described(self) -> dict[str, Any]:
-        numbers = {name: getattr(self, name) for name in ("rank", "beta", "alpha", "seed", "draw")}
-        return {"generator": str(self.generator), "shape": self.shape, **numbers}
+    @property
+    def numbers(self) -> dict[str, float]:
+        values = {"rank": self.rank, "beta": self.beta, "alpha": self.alpha}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def described(self) -> dict[str, object]:
+        values = {**self.generator.declaration.defaults, **self.numbers}
+        used = {
+            name: values[name]
+            for name in DEFAULTS
+            if name in self.generator.asked and name in values
+        }
+        parts = {"generator": str(self.generator), "noise": str(self.noise)}
+        return {**parts, "shape": self.shape, **used, "seed": self.seed, "draw": self.draw}
 
     @cached_property
     def slug(self) -> str:
-        generator, shape = file_name(self.generator.use), "x".join(map(str, self.shape))
-        draw = f"-d{self.draw}" if self.draw else ""
-        return f"{generator}-{shape}-r{self.rank}-b{self.beta:g}-a{self.alpha:g}{draw}"
+        words = [file_name(self.generator.use), "x".join(map(str, self.shape))]
+        words += [f"{name[0]}{value:g}" for name, value in self.numbers.items()]
+        words += [] if self.noise.is_poisson else [file_name(self.noise.use)]
+        return "-".join(words + ([f"d{self.draw}"] if self.draw else []))
 
     def draw_rates(self) -> Truth:
-        return self.generator.draw(self, seed_for(self.identity, "rates"))
+        return self.generator.draw(self.shape, self.numbers, seed_for(self.identity, "rates"))
 
-    def draw_counts(self, rates: Truth, region: Region) -> np.ndarray:
+    def counts_from(self, rates: Truth) -> Callable[[Region], np.ndarray]:
+        """What gives each chunk of X. A user's noise is called here, on all the rates at once."""
+        if self.noise.version:
+            return self.noise.draw(rates.dense(), seed_for(self.identity, "counts")).__getitem__
+        return partial(self._draw_chunk, rates)
+
+    def _draw_chunk(self, rates: Truth, region: Region) -> np.ndarray:
         seed = [seed_for(self.identity, "counts"), *(span.start for span in region)]
-        return np.random.default_rng(seed).poisson(rates_within(rates, region))
+        return self.noise.draw(rates_within(rates, region), seed)
 
 
 def file_name(text: str) -> str:
@@ -159,8 +188,8 @@ class Simulation:
 
     @cached_property
     def omega(self) -> Omega:
-        drawn = (self.fraction, self.sampling, self.replicate)
-        return self.setting.omega(*drawn, lambda: self.true_counts)
+        tensors = {"true_counts": lambda: self.true_counts, "true_rates": self.rates}
+        return self.setting.omega(self.fraction, self.sampling, self.replicate, tensors)
 
     @property
     def factors(self) -> list[np.ndarray]:
@@ -197,9 +226,9 @@ class Simulation:
         """||estimate - M|| / ||M||, for a CP model or the result of `fit` or `complete_matrix`."""
         return error_against(estimate, self.truth)
 
-    @property
+    @cached_property
     def _draw(self) -> Callable[[Region], np.ndarray]:
-        return partial(self.setting.draw_counts, self.truth)
+        return self.setting.counts_from(self.truth)
 
 
 def simulate(
@@ -207,12 +236,13 @@ def simulate(
     *,
     size: int | None = None,
     order: int | None = None,
-    rank: int = 5,
-    beta: float = 1.0,
-    alpha: float = 2.5,
+    rank: int | None = None,
+    beta: float | None = None,
+    alpha: float | None = None,
     fraction: float = 1.0,
-    generator: str | Mapping[str, Any] = "uniform",
-    sampling: str | Mapping[str, Any] = "exact",
+    generator: str | Options = "uniform",
+    noise: str | Options = "poisson",
+    sampling: str | Options = "exact",
     seed: int = 0,
     replicate: int = 0,
     draw: int = 0,
@@ -221,16 +251,22 @@ def simulate(
 
     Args:
         shape: The size of each mode. Or give `size` (100) and `order` (3).
-        rank: The rank of the rates.
-        beta: The least rate, for the `uniform` generator.
-        alpha: The greatest. Unbounded generators have a mean rate midway between the two.
-        fraction: The share of cells that are trusted. The others become false zeros.
+        rank: The rank of the rates: 5 by default.
+        beta: The least rate, for the `uniform` generator: 1 by default.
+        alpha: The greatest: 2.5 by default. The other generators have a mean rate midway between
+            the two. For these three, your own generator's default takes the place of ours.
+        fraction: The share of entries that are trusted. The others become false zeros.
         generator: `uniform` is the paper's. `gamma`, `sparse` and `lognormal` are harder.
-        sampling: `exact` for a set of exactly that size, `bernoulli`, `runs` or `fibres`. This and
-            `generator` may be `module:function`, or have options: {"use": "runs", "length": 7}.
+        noise: The distribution of the counts: `poisson`, `nb` or `bnb`.
+        sampling: `exact` for a set of exactly that size, `bernoulli`, `runs` or `fibres`. This,
+            `generator` and `noise` may be `module:function`, or have options, as in
+            {"use": "runs", "length": 7}.
         seed: Fixes the rates and the counts.
         replicate: Redraws only the trusted set.
         draw: Redraws the rates and the counts, as a study's `draws` does.
+
+    Returns:
+        The problem, with its true `rates()`, `true_counts`, `mask` and observed `counts`.
     """
     if shape is None:
         size = check_whole("size", 100 if size is None else size, 1)
@@ -239,15 +275,27 @@ def simulate(
         raise ValueError("Give either shape, as a list of sizes, or size and order.")
     check_fraction(fraction)
     sizes = tuple(check_whole("Each size in shape", size, 1) for size in shape)
-    rank, seed = check_whole("rank", rank, 1), check_whole("seed", seed, 0)
     loader = PluginLoader()
 
-    def found(kind: Any, given: Any) -> Any:
+    def found[P: Plugin](kind: type[P], given: str | Options) -> P:
         options = dict(given) if isinstance(given, Mapping) else {"use": given}
-        return kind.find(str(options.pop("use", None)), options, loader)
+        files = tuple(np.atleast_1d(options.pop("files", ())).tolist())
+        return kind.find(Reference(str(options.pop("use", None)), files), options, loader)
 
-    values = (sizes, rank, float(beta), float(alpha), seed, check_whole("draw", draw, 0))
-    setting, chosen = Setting(found(Generator, generator), *values), found(Sampling, sampling)
-    chosen.check(len(sizes))
+    rates, losses = found(Generator, generator), found(Sampling, sampling)
+    losses.check(len(sizes))
+    given = {
+        "rank": None if rank is None else check_whole("rank", rank, 1),
+        "beta": None if beta is None else float(beta),
+        "alpha": None if alpha is None else float(alpha),
+    }
+    setting = Setting(
+        generator=rates,
+        noise=found(Noise, noise),
+        shape=sizes,
+        seed=check_whole("seed", seed, 0),
+        draw=check_whole("draw", draw, 0),
+        **rates.arguments(given),
+    )
     replicate = check_whole("replicate", replicate, 0)
-    return Simulation(setting, setting.draw_rates(), float(fraction), chosen, replicate)
+    return Simulation(setting, setting.draw_rates(), float(fraction), losses, replicate)

@@ -8,15 +8,23 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ztpdist.checks import suggest
-from ztpdist.plugins.loader import Declaration, PluginLoader, describe_error
+from ztpdist.plugins.loader import (
+    Declaration,
+    Function,
+    OwnFunction,
+    PluginLoader,
+    Reference,
+    describe_error,
+)
 from ztpdist.registry import Registry
 
-F = TypeVar("F", bound=Callable[..., Any])
+type Options = dict[str, Any]
+"""Whatever a study file gives a function, as JSON holds it."""
 
 _ABSENT = object()
 
@@ -36,7 +44,7 @@ class Plugin:
 
     use: str
     settings: str = "{}"
-    function: Callable[..., Any] = field(compare=False, repr=False)
+    function: Function = field(compare=False, repr=False)
     declaration: Declaration = field(compare=False, repr=False)
 
     kind: ClassVar[str]
@@ -44,7 +52,7 @@ class Plugin:
     built_ins: ClassVar[Registry[Any]]
 
     @classmethod
-    def built_in(cls, **traits: Any) -> Callable[[F], F]:
+    def built_in[F: Callable](cls, **traits: Any) -> Callable[[F], F]:
         """A decorator that adds a function to the registry, under its own name."""
 
         def add(function: F) -> F:
@@ -57,13 +65,14 @@ class Plugin:
         return add
 
     @classmethod
-    def find(cls, use: str, options: Mapping[str, Any], loader: PluginLoader) -> Self:
-        if is_own(use):
-            function, declaration = loader.find(use)
-            return cls(use=use, function=function, declaration=declaration).with_options(options)
-        return cls.built_ins[use].with_options(options)
+    def find(cls, reference: Reference, options: Options, loader: PluginLoader) -> Self:
+        if not reference.is_own:
+            return cls.built_ins[reference.use].with_options(options)
+        function, declaration = loader.find(reference)
+        found = cls(use=reference.use, function=function, declaration=declaration)
+        return found.with_options(options)
 
-    def with_options(self, options: Mapping[str, Any]) -> Self:
+    def with_options(self, options: Options) -> Self:
         declared = self.declaration
         own = [name for name in declared.names if name not in self.offered]
         for name in options:
@@ -81,7 +90,7 @@ class Plugin:
         return replace(self, settings=json.dumps(dict(options), sort_keys=True))
 
     @property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> Options:
         return {} if self.settings == "{}" else json.loads(self.settings)
 
     @property
@@ -94,7 +103,7 @@ class Plugin:
         return f"The {self.kind} {self}"
 
     @property
-    def seeded_as(self) -> Any:
+    def seeded_as(self) -> str | tuple[str, str]:
         """What seeds are made from. Editing the function changes none."""
         return self.use if self.settings == "{}" else (self.use, self.settings)
 
@@ -102,13 +111,17 @@ class Plugin:
     def asked(self) -> tuple[str, ...]:
         return tuple(name for name in self.declaration.names if name in self.offered)
 
+    def has_default(self, name: str) -> bool:
+        """Whether a user's function has its own value for something that a study offers."""
+        return bool(self.version) and name in self.asked and name not in self.declaration.required
+
     def versions(self) -> dict[str, str]:
         """Its own, and those of the packages that it has imported."""
         modules = (sys.modules.get(name) for name in self.declaration.packages)
         found = {m.__name__: str(m.__version__) for m in modules if m and hasattr(m, "__version__")}
         return {self.use: self.version, **found} if self.version else {}
 
-    def call(self, offer: Any, seed: int = 0) -> Any:
+    def call(self, offer: object, seed: int | list[int] = 0) -> object:
         """`offer` has what is offered as attributes, and only those asked for are read.
 
         Where it lacks one, the function's default holds.
@@ -121,9 +134,19 @@ class Plugin:
             return self.function(**arguments, **self.options)
         # Copies, so that a function that alters its arguments cannot alter another cell's.
         arguments = deepcopy(arguments)
+        with self._blamed(), _global_seed(seed):
+            return self.function(**arguments, **self.options)
+
+    def preload(self) -> None:
+        """Import a user's function, so that its first call need not."""
+        if isinstance(self.function, OwnFunction):
+            with self._blamed(), self.function.loaded():
+                pass
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
         try:
-            with _global_seed(seed):
-                return self.function(**arguments, **self.options)
+            yield
         except (Exception, SystemExit) as error:
             raise PluginFailed(f"{self.title} raised {describe_error(error)}") from error
 
@@ -139,18 +162,15 @@ class Plugin:
         return with_options(self.use, self.options)
 
 
-def is_own(use: str) -> bool:
-    return ":" in use
-
-
-def with_options(name: str, options: Mapping[str, Any]) -> str:
+def with_options(name: str, options: Mapping[str, object]) -> str:
     listed = ", ".join(f"{option}={value}" for option, value in options.items())
     return f"{name}({listed})" if options else name
 
 
 @contextmanager
-def _global_seed(seed: int) -> Iterator[None]:
+def _global_seed(seeds: int | list[int]) -> Iterator[None]:
     """Libraries such as pyttb draw from the global generators, and must be repeatable too."""
+    seed = seeds if isinstance(seeds, int) else sum(seeds)
     states = np.random.get_state(), random.getstate()  # noqa: NPY002
     np.random.seed(seed % 2**32)  # noqa: NPY002
     random.seed(seed)

@@ -4,7 +4,6 @@ import re
 import sys
 import threading
 import uuid
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.abc import MetaPathFinder, SourceLoader
@@ -12,29 +11,29 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from ztpdist.plugins.fingerprints import Module
 
 _ALIAS = "_beside_"
 
-# By the token of a `Sources`, which its copies on a worker share.
-_lock = threading.Lock()
-_users: Counter[str] = Counter()
-_imported: dict[str, dict[str, ModuleType]] = {}
-_displaced: dict[str, tuple[Sources, dict[str, ModuleType]]] = {}
+_ONE_AT_A_TIME = threading.RLock()
+_imported: dict[tuple[str, Path], dict[str, ModuleType]] = {}
 
 
 class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
-    """The modules read from one folder. With `package`, only those of that installed package."""
+    """The modules read from one folder. With `package`, only those of that installed package.
+
+    Attributes:
+        modules: Each module's path within the folder and its text, by its name.
+        token: Shared by the copies that reach a worker, so that it imports each module once.
+    """
 
     def __init__(self, folder: Path, package: str | None = None) -> None:
-        self.folder, self._package = folder, package
-        self.files: dict[str, tuple[str, bytes]] = {}
+        self.folder, self._package, self.token = folder, package, uuid.uuid4().hex
+        self.modules: dict[str, tuple[str, bytes]] = {}
         self._parsed: dict[str, Module | None] = {}
-        self._token = uuid.uuid4().hex
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_parsed": {}}
 
     def name_for(self, module: str) -> str | None:
@@ -52,45 +51,43 @@ class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
                 file = self.folder / path
                 source = file.read_bytes() if file.is_file() else b""
                 self._parsed[name] = Module(name, path, source)
-                self.files[name] = path, source
+                self.modules[name] = path, source
         return self._parsed[name]
 
     @contextmanager
     def importable(self) -> Iterator[None]:
-        """Lets these modules be imported, and then leaves the interpreter as it was."""
-        with _lock:
-            if not _users[self._token]:
-                others = {name: sys.modules.pop(name) for name in self.files if name in sys.modules}
-                _displaced[self._token] = self, others
-                sys.modules.update(_imported.get(self._token, {}))
-                sys.meta_path.insert(0, self)
-                sys.path.append(str(self.folder))  # Last, for what only running the code reveals.
-            _users[self._token] += 1
-        try:
-            yield
-        finally:
-            with _lock:
-                _users[self._token] -= 1
-                if not _users[self._token]:
-                    finder, others = _displaced.pop(self._token)
-                    finder._withdraw(others)
+        """Lets these modules be imported under their own names, which child processes need.
 
-    def _withdraw(self, others: dict[str, ModuleType]) -> None:
-        ours = [name for name in self.files if name in sys.modules]
-        _imported[self._token] = {name: sys.modules.pop(name) for name in ours}
-        sys.modules.update(others)
-        sys.meta_path.remove(self)
-        if (folder := str(self.folder)) in sys.path:
-            del sys.path[-1 - sys.path[::-1].index(folder)]
+        The caller may have imported another version of one. That is put back afterwards.
+        """
+        ours = _imported.setdefault((self.token, self.folder), {})
+        with _ONE_AT_A_TIME:
+            theirs = self._unimport()
+            sys.modules.update(ours)
+            sys.meta_path.insert(0, self)
+            sys.path.append(str(self.folder))  # Last, for what only running the code reveals.
+            try:
+                yield
+            finally:
+                ours.update(self._unimport())
+                sys.modules.update(theirs)
+                sys.meta_path.remove(self)
+                with suppress(ValueError):
+                    del sys.path[-1 - sys.path[::-1].index(str(self.folder))]
 
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return spec_from_loader(fullname, self) if fullname in self.files else None
+    def _unimport(self) -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in self.modules if name in sys.modules}
+
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> ModuleSpec | None:
+        return spec_from_loader(fullname, self) if fullname in self.modules else None
 
     def get_filename(self, fullname: str | None = None) -> str:
-        return str(self.folder / self.files[str(fullname)][0])
+        return str(self.folder / self.modules[str(fullname)][0])
 
     def get_data(self, path: str) -> bytes:
-        held = {str(self.folder / name): source for name, source in self.files.values()}
+        held = {str(self.folder / name): source for name, source in self.modules.values()}
         return held[path] if path in held else Path(path).read_bytes()
 
     def _path(self, name: str) -> str | None:
@@ -103,7 +100,7 @@ class Sources(MetaPathFinder, SourceLoader):  # type: ignore[misc]
 
     def _added_to_path(self) -> list[Path]:
         """The folders in this one, such as src, that a module may have put on `sys.path`."""
-        text = b"".join(source for _, source in self.files.values() if b"sys.path" in source)
+        text = b"".join(source for _, source in self.modules.values() if b"sys.path" in source)
         quoted = re.findall(r"""['"/]([\w-]+)/?['"]""", text.decode(errors="ignore"))
         return [self.folder / name for name in quoted if (self.folder / name).is_dir()]
 

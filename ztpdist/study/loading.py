@@ -14,20 +14,23 @@ from ztpdist.checks import check_choice
 from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts
 from ztpdist.engine.stopping import FitWarning
+from ztpdist.model.generators import DEFAULTS
 from ztpdist.plugins import PluginFailed
 from ztpdist.results.estimate import Estimate
 from ztpdist.results.packed import unpack
-from ztpdist.study.config.cells import Cell, Sweep, label
+from ztpdist.study.config.axes import label
+from ztpdist.study.config.cells import Cell
+from ztpdist.study.config.sweep import Sweep
 from ztpdist.study.run.inputs import CachedTensor, SampledCounts
 from ztpdist.study.store.database import FAILED, open_database
 from ztpdist.study.store.masks import stored_mask
 from ztpdist.study.store.output import Output
-from ztpdist.study.store.published import fullest_numerics
+from ztpdist.study.store.published import as_fitted
 from ztpdist.study.store.replay import stored_study
 from ztpdist.study.store.tensors import DamagedTensor
 
 
-def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
+def load_cell(output: str | Path, experiment: str, **where: object) -> Estimate:
     """The fit of one cell of a study, as its estimator returned it. No code in the folder is run.
 
     Args:
@@ -42,9 +45,10 @@ def load_cell(output: str | Path, experiment: str, **where: Any) -> Estimate:
     study = stored_study(output)
     sweeps = {sweep.name: sweep for sweep in study.sweeps}
     sweep, folder = sweeps[check_choice("experiment", experiment, sweeps)], Output(study.output)
-    cell = _cell(sweep, where)
     with open_database(folder.database) as records:
-        place = cell.group.key_under(fullest_numerics(sweep, records)[0]), cell.replicate
+        sweep, numerics, _ = as_fitted(sweep, records)
+        cell = _cell(sweep, where)
+        place = cell.group.key_under(numerics), cell.replicate
         record, packed, mask = records.one(*place), records.fit(*place), stored_mask(records, cell)
     if record is None:
         raise ValueError(f"{cell} has not been fitted yet.")
@@ -78,7 +82,7 @@ def _cell(sweep: Sweep, where: dict[str, Any]) -> Cell:
     axes: dict[str, Sequence[Any]] = {**sweep.axes, "replicate": range(sweep.replicates)}
     where = {"estimator" if name == "method" else name: value for name, value in where.items()}
     for name, value in where.items():
-        if (name, str(value)) != ("draw", "0"):
+        if (name, str(value)) != ("draw", "0") and name not in DEFAULTS:
             check_choice("dimension", name, axes)
     if lacking := [name for name, values in axes.items() if len(values) > 1 and name not in where]:
         raise ValueError(f"{sweep.name} has several cells there. Give {', '.join(lacking)} too.")
@@ -88,7 +92,10 @@ def _cell(sweep: Sweep, where: dict[str, Any]) -> Cell:
     )
     group = sweep.groups[np.ravel_multi_index(point, [*map(len, sweep.axes.values())])]
     if group is None:
-        raise ValueError("The study does not ask for that cell: its entry lists other values.")
+        raise ValueError(
+            "The study does not ask for that cell: its entry lists other values, "
+            "or its setting needed fewer draws."
+        )
     return Cell(group, replicate)
 
 

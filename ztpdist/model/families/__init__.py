@@ -90,6 +90,16 @@ class Family(ABC):
         """For each level and rate, the least count whose cumulative probability reaches it."""
         return summation.quantiles(partial(self._mass, parameters), np.asarray(rate, float), levels)
 
+    def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:
+        """A count for each rate, by inverting the distribution. A closed form only saves time."""
+        counts, left = np.zeros(rate.size, int), rng.random(rate.size) * (1 - 1e-9)
+        rising, count = np.arange(rate.size), 0
+        while len(rising):
+            left[rising] -= self._mass(parameters, rate.flat[rising], count)
+            rising, count = rising[left[rising] > 0], count + 1
+            counts[rising] = count
+        return counts.reshape(rate.shape)
+
     def _mass(self, parameters: tuple[float, ...], rate: Any, count: Any) -> np.ndarray:
         return np.exp(-self.negative_log(np.maximum(rate, _TINY), count, *parameters))
 

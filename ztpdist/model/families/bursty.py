@@ -50,5 +50,8 @@ class BurstyNegativeBinomial(Family):
     def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
         return np.full_like(rate, parameters[0], float)
 
+    def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:
+        return rng.poisson(rng.gamma(rate / parameters[0], parameters[0]))
+
 
 FAMILIES.add("bnb", BurstyNegativeBinomial())

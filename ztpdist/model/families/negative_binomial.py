@@ -46,6 +46,11 @@ class NegativeBinomial(Family):
     def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
         return parameters[0] * rate
 
+    def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:
+        if self.least:
+            return super().draw(rng, rate, *parameters)
+        return rng.poisson(rng.gamma(1 / parameters[0], parameters[0] * rate))
+
 
 @dataclass(frozen=True)
 class ZeroTruncatedNegativeBinomial(NegativeBinomial):

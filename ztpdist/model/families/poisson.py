@@ -40,6 +40,9 @@ class Poisson(Family):
     def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
         return np.zeros_like(rate)
 
+    def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:
+        return super().draw(rng, rate) if self.least else rng.poisson(rate)
+
 
 @dataclass(frozen=True)
 class ZeroTruncatedPoisson(Poisson):

@@ -13,7 +13,7 @@ from ztpdist.report.study.theory import as_in_the_paper
 TIE = 1.02
 """Mean errors within this ratio count as equal: local optima alone differ by about as much."""
 
-HOLDS, FAILS, NOT_COVERED = "holds", "fails", "not covered"
+HOLDS, FAILS = "holds", "fails"
 
 _METHODS = ["poisson", "oracle", "ztp"]
 _COLUMNS = ["group", "mean", "fits", "failed", "pending"]
@@ -28,19 +28,14 @@ class ClaimVerdict(NamedTuple):
     evidence: str
 
 
-_CLAIMS: list[tuple[str, str, Callable[[pd.DataFrame], Finding]]] = []
+_CLAIMS: list[tuple[str, Callable[[pd.DataFrame], Finding]]] = []
 
 
 def judge(summaries: list[pd.DataFrame]) -> list[ClaimVerdict]:
+    """The verdicts on the claims that the study covers."""
     means = _paper_like_means(summaries)
-    verdicts = []
-    for claim, needs, test in _CLAIMS:
-        finding = test(means) if len(means) else None
-        if finding is None:
-            verdicts.append(ClaimVerdict(claim, NOT_COVERED, f"Needs {needs}."))
-        else:
-            verdicts.append(ClaimVerdict(claim, HOLDS if finding[0] else FAILS, finding[1]))
-    return verdicts
+    findings = [(claim, test(means)) for claim, test in _CLAIMS if len(means)]
+    return [ClaimVerdict(c, HOLDS if f[0] else FAILS, f[1]) for c, f in findings if f is not None]
 
 
 def _paper_like_means(summaries: list[pd.DataFrame]) -> pd.DataFrame:
@@ -65,8 +60,8 @@ def _paper_like_means(summaries: list[pd.DataFrame]) -> pd.DataFrame:
     return means
 
 
-def _claim(text: str, needs: str) -> Callable[[Callable[[pd.DataFrame], Finding]], object]:
-    return lambda test: _CLAIMS.append((text, needs, test))
+def _claim(text: str) -> Callable[[Callable[[pd.DataFrame], Finding]], object]:
+    return lambda test: _CLAIMS.append((text, test))
 
 
 def _at_most(rows: pd.DataFrame, ratio: pd.Series, limit: float, name: str) -> Finding:
@@ -114,40 +109,34 @@ def _falling(trends: list[pd.Series], name: str, along: str) -> Finding:
     return holds, f"{name} by {along}: {'; '.join(shown)}."
 
 
-@_claim(
-    "The Oracle has the lowest error at every fraction.",
-    "all three methods at beta ≥ 1, at a size that meets the theorem's condition",
-)
+@_claim("The Oracle has the lowest error at every fraction.")
 def _oracle_is_best(means: pd.DataFrame) -> Finding:
     rows = means[(means.beta >= 1) & means.large]  # The paper says this of Figure 2 alone.
     ratio = rows.oracle / rows[["poisson", "ztp"]].min(axis=1, skipna=False)
     return _at_most(rows, ratio, TIE, "Its error over the next best")
 
 
-@_claim("With no false zeros, Poisson and the Oracle are the same.", "both at fraction 1")
+@_claim("With no false zeros, Poisson and the Oracle are the same.")
 def _same_at_one(means: pd.DataFrame) -> Finding:
     rows = means[means.fraction == 1]
     ratio = np.exp(np.log(rows.poisson / rows.oracle).abs())
     return _at_most(rows, ratio, TIE, "The larger error over the smaller")
 
 
-@_claim("With no false zeros, ZTP pays for ignoring the true ones.", "fraction 1 at alpha ≤ 5")
+@_claim("With no false zeros, ZTP pays for ignoring the true ones.")
 def _ztp_pays_at_one(means: pd.DataFrame) -> Finding:
     rows = means[(means.fraction == 1) & (means.alpha <= 5)]
     return _at_most(rows, 1 / rows.gap, 1, "The Oracle's error over ZTP's")
 
 
-@_claim(
-    "ZTP's error is within √κ of the Oracle's.",
-    "ZTP and the Oracle at beta ≥ 1, at a size that meets the theorem's condition",
-)
+@_claim("ZTP's error is within √κ of the Oracle's.")
 def _within_root_kappa(means: pd.DataFrame) -> Finding:
     rows = means[(means.beta >= 1) & means.large]
     ratio = rows.gap / np.sqrt([kappa(beta) for beta in rows.beta])
     return _at_most(rows, ratio, 1, "ZTP's error over √κ times the Oracle's")
 
 
-@_claim("The gap between ZTP and the Oracle widens as beta falls.", "both, over two or more betas")
+@_claim("The gap between ZTP and the Oracle widens as beta falls.")
 def _gap_widens_with_small_beta(means: pd.DataFrame) -> Finding:
     return _falling(
         _trends(means, "gap", "beta"), "The ratio of ZTP's error to the Oracle's", "beta"
@@ -156,8 +145,7 @@ def _gap_widens_with_small_beta(means: pd.DataFrame) -> Finding:
 
 @_claim(
     "At small beta, the gap widens as the fraction falls. "
-    "This gap is a difference of errors, where the others are ratios.",
-    "two fractions at beta ≤ 0.01",
+    "This gap is a difference of errors, where the others are ratios."
 )
 def _gap_widens_with_small_fraction(means: pd.DataFrame) -> Finding:
     rows = means[means.beta <= 0.01].dropna(subset="gap").sort_values("fraction")
@@ -166,32 +154,27 @@ def _gap_widens_with_small_fraction(means: pd.DataFrame) -> Finding:
     return _falling(ends, "The difference, ZTP's error less the Oracle's,", "fraction")
 
 
-@_claim("At small beta, the Oracle is still no worse than Poisson.", "both at beta ≤ 0.01")
+@_claim("At small beta, the Oracle is still no worse than Poisson.")
 def _oracle_below_poisson(means: pd.DataFrame) -> Finding:
     rows = means[means.beta <= 0.01]
     return _at_most(rows, rows.oracle / rows.poisson, TIE, "Its error over Poisson's")
 
 
-@_claim(
-    "The gap between ZTP and the Oracle closes as alpha grows.", "both, over two or more alphas"
-)
+@_claim("The gap between ZTP and the Oracle closes as alpha grows.")
 def _gap_closes_with_alpha(means: pd.DataFrame) -> Finding:
     return _falling(
         _trends(means, "gap", "alpha"), "The ratio of ZTP's error to the Oracle's", "alpha"
     )
 
 
-@_claim("ZTP and the Oracle both do better on larger tensors.", "both, over two or more sizes")
+@_claim("ZTP and the Oracle both do better on larger tensors.")
 def _larger_is_better(means: pd.DataFrame) -> Finding:
     oracle = _falling(_trends(means, "oracle", "cells"), "The Oracle's error", "cells")
     ztp = _falling(_trends(means, "ztp", "cells"), "ZTP's", "cells")
     return oracle and ztp and (oracle[0] and ztp[0], f"{oracle[1]} {ztp[1]}")
 
 
-@_claim(
-    "Below the size condition, ZTP's error rises faster as the fraction falls.",
-    "two fractions, at sizes on both sides of the condition",
-)
+@_claim("Below the size condition, ZTP's error rises faster as the fraction falls.")
 def _small_tensors_degrade(means: pd.DataFrame) -> Finding:
     rises = []
     for _, rows in means.groupby([name for name in _SETTING if name != "shape"]):
@@ -205,8 +188,7 @@ def _small_tensors_degrade(means: pd.DataFrame) -> Finding:
 
 @_claim(
     "With tiny rates (beta ≤ 0.01, alpha ≤ 1), ZTP degrades: "
-    "here, to over twice the Oracle's error.",
-    "ZTP and the Oracle at such rates",
+    "here, to over twice the Oracle's error."
 )
 def _tiny_rates_degrade(means: pd.DataFrame) -> Finding:
     rows = means[(means.beta <= 0.01) & (means.alpha <= 1)]

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ztpdist.io.writing import spreadsheet_text
-from ztpdist.report.study.tables import ReportTable
+from ztpdist.report.study.tables import ReportTable, Text
 
 _MATH = {
     **{"±": r"\pm", "×": r"\times", "−": "-", "≤": r"\leq", "≥": r"\geq", "√": r"\surd"},
@@ -25,6 +24,7 @@ _LATEX = str.maketrans(
         "\n": " ",
     }
 )
+_POWER = re.compile(r"\b([\d.]+)e([-+]?\d+)\b")
 _WRAPPED_ABOVE = 50
 
 
@@ -37,20 +37,29 @@ def export(tables: Iterable[ReportTable], folder: Path) -> None:
         (folder / f"{table.name}.tex").write_text(_latex(table, rows), "utf-8")
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Text) -> str:
     return cell if isinstance(cell, str) else f"{cell[0]} ({cell[1]})" if cell[1] else cell[0]
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"(?<![\w-])-(?=\d)", "−", text).translate(_LATEX)
+    return _POWER.sub(lambda found: rf"{found[1]}$\times 10^{{{int(found[2])}}}$", text)
 
 
 def _latex(table: ReportTable, rows: list[list[str]]) -> str:
     """A `tabular` for the booktabs package, to put in a table with a caption of one's own."""
 
     def line(cells: list[str]) -> str:
-        text = " & ".join(re.sub(r"(?<![\w-])-(?=\d)", "−", c).translate(_LATEX) for c in cells)
+        text = " & ".join(map(_escaped, cells))
         # A row that starts with one of these would be read as an argument of the \\ before it.
         return "{}" * text.startswith(("[", "*")) + text + r" \\"
 
     widths = (max(map(len, column)) for column in zip(table.header, *rows, strict=True))
-    columns = "".join(r"p{0.38\linewidth}" if width > _WRAPPED_ABOVE else "l" for width in widths)
+    labels = len(table.header) if table.labels is None else table.labels
+    columns = "".join(
+        r"p{0.38\linewidth}" if width > _WRAPPED_ABOVE else "l" if at < labels else "r"
+        for at, width in enumerate(widths)
+    )
     lines = [
         f"% {table.title}. {table.note}".translate(_LATEX).removeprefix("\\"),
         rf"\begin{{tabular}}{{{columns}}}",

@@ -10,21 +10,27 @@ from matplotlib.figure import Figure
 
 from ztpdist.io.writing import replacing
 from ztpdist.io.zarr_store import open_dataset
+from ztpdist.model.generators import DEFAULTS
 from ztpdist.model.simulation import Setting, file_name
 from ztpdist.report.page import embedded, figure_style, png, write_page
 from ztpdist.report.study.claims import TIE, judge
 from ztpdist.report.study.exports import export
-from ztpdist.report.study.figures import Styles, metric_figures, time_figure, truth_figure
+from ztpdist.report.study.figures import Styles, figures_of, plots, time_figure, truth_figure
 from ztpdist.report.study.summary import ERROR, Summary, describe
-from ztpdist.report.study.tables import ReportTable, metric_title, result_tables
+from ztpdist.report.study.tables import ReportTable, describe_draws, result_tables
 from ztpdist.report.study.tally import Tally
 from ztpdist.report.study.theory import theory_tables
 from ztpdist.report.study.uncertainty import LEVEL
-from ztpdist.study.config.cells import Study
+from ztpdist.study.config.entries import Value
+from ztpdist.study.config.study import Study
+from ztpdist.study.config.sweep import Sweep
 from ztpdist.study.run.progress import describe_failures
 from ztpdist.study.store.manifest import Manifest
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.tensors import DamagedTensor, StoredTensor
+
+type Context = dict[str, Any]
+"""What a part of the page's template is filled with."""
 
 
 def write_report(study: Study, run: str = "") -> None:
@@ -33,8 +39,8 @@ def write_report(study: Study, run: str = "") -> None:
     with figure_style(), replacing(output.tables) as tables:
         for sweep in study.sweeps:
             dataset = open_dataset(output.dataset(sweep.name))
-            progress.include(sweep, dataset)
             summaries.append(summary := Summary(sweep, dataset))
+            progress.include(summary.sweep, dataset)
             section = _section(study, summary, styles)
             section["note"] = dataset.attrs.get("note")
             export(section["tables"], tables / sweep.name)
@@ -42,11 +48,13 @@ def write_report(study: Study, run: str = "") -> None:
         verdicts = judge([summary.errors for summary in summaries])
         header, rows = ["Claim", "Verdict", "Evidence"], [*map(list, verdicts)]
         claims = ReportTable("claims", "The claims of López, Dunlavy and Lehoucq", "", header, rows)
-        export([claims], tables / "_paper")  # No experiment can have this name.
+        if verdicts:
+            export([claims], tables / "_paper")  # No experiment can have this name.
         truths = list(_truths(study, output))
     write_page(
         output.report,
         "study.html",
+        title=study.config.title or ", ".join(study.experiments),
         progress=progress,
         failures=list(describe_failures(progress.failures, progress.failed)),
         verdicts=verdicts,
@@ -59,44 +67,57 @@ def write_report(study: Study, run: str = "") -> None:
         versions={k[:-8]: v for k, v in dataset.attrs.items() if k.endswith("_version")},
         made_by=sorted(progress.versions),
     )
-    published = [output.report, output.figures, output.tables, output.replay, output.code]
+    published = [output.report, output.figures, output.tables, output.replay]
     replace(Manifest.read(output), run=run).write(output, published)
 
 
-def _section(study: Study, summary: Summary, styles: Styles) -> dict[str, Any]:
-    sweep, figures, plots = summary.sweep, Output(study.output).figures, []
-    for metric in summary.metrics:
-        folder, images = figures if metric == ERROR else figures / "metrics" / metric, []
-        for page, figure in enumerate(metric_figures(summary, metric, styles), 1):
-            at = (
-                (folder, sweep.name)
-                if page == 1
-                else (folder / "continued", f"{sweep.name}-{page}")
-            )
-            images.append(_publish(figure, *at))
-        plots.append({"title": metric_title(metric), "images": images})
+def _section(study: Study, summary: Summary, styles: Styles) -> Context:
+    sweep, figures, shown = summary.sweep, Output(study.output).figures, []
+    for plot in plots(summary):
+        folder = figures if plot.name == ERROR else figures / "metrics" / plot.name
+        images = [
+            _publish(figure, folder, sweep.name)
+            if page == 1
+            else _publish(figure, folder / "continued", f"{sweep.name}-{page}")
+            for page, figure in enumerate(figures_of(summary, plot, styles), 1)
+        ]
+        shown.append(
+            {"title": plot.title, "images": images, "of_means": plot.name in summary.metrics}
+        )
     timed = time_figure(summary, styles)
-    fixed = {n: v[0] for n, v in sweep.axes.items() if len(v) == 1 and n != "estimator"}
-    given: Any = study.config.experiments[sweep.name]
-    if given.data:
-        fixed = {"data": str(sweep.asked[0].setting), **fixed}
-    for entry in (*given.generator, *given.sampling):
-        options = (option for option in entry.options.items() if option[0] not in entry.swept)
-        fixed |= {f"{name} of {entry.name or entry.use}": value for name, value in options}
     return {
         "name": sweep.name,
-        "fixed": describe(fixed | {"replicates": sweep.replicates}),
-        "draws": sweep.draws,
-        "simulated": not given.data,
-        "plots": plots,
+        "fixed": describe(_fixed(sweep) | {"replicates": sweep.replicates}),
+        "draws": describe_draws(summary) if sweep.draws > 1 else "",
+        "simulated": not sweep.given.data,
+        "plots": shown,
         "time": timed and _publish(timed, figures / "time", sweep.name),
         "tables": [t for t in (*result_tables(summary), *theory_tables(summary)) if t.rows],
         "counts": summary.errors[["fits", "unconverged", "failed", "pending"]].sum().to_dict(),
     }
 
 
-def _methods(summaries: list[Summary]) -> list[dict[str, Any]]:
-    found: dict[tuple[str, str], dict[str, Any]] = {}
+def _fixed(sweep: Sweep) -> dict[str, Value]:
+    """What the experiment does not vary, with the defaults that users' generators kept."""
+    given, fixed = sweep.given, dict[str, Value]()
+    if given.data:
+        fixed["data"] = str(sweep.asked[0].setting)
+    fixed |= {
+        n: values[0] for n, values in sweep.grid.items() if len(values) == 1 and n != "estimator"
+    }
+    for entry in (*given.generator, *(given.noise or ()), *given.sampling):
+        options = (option for option in entry.options.items() if option[0] not in entry.swept)
+        fixed |= {f"{name} of {entry.name or entry.use}": value for name, value in options}
+    for setting in (point.setting for point in sweep.points if point):
+        if isinstance(setting, Setting):
+            kept = (name for name in DEFAULTS if name not in setting.numbers)
+            defaults, use = setting.generator.declaration.defaults, setting.generator.use
+            fixed |= {f"{name} of {use}": defaults.get(name, "its default") for name in kept}
+    return fixed
+
+
+def _methods(summaries: list[Summary]) -> list[Context]:
+    found: dict[tuple[str, str], Context] = {}
     for summary in summaries:
         for name, groups in summary.points.groupby("estimator", sort=False)["group"]:
             method, title = groups.iloc[0].method, summary.titles[str(name)]
@@ -115,7 +136,7 @@ def _methods(summaries: list[Summary]) -> list[dict[str, Any]]:
     return list(found.values())
 
 
-def _truths(study: Study, output: Output) -> Iterator[dict[str, Any]]:
+def _truths(study: Study, output: Output) -> Iterator[Context]:
     """The histograms of each generator's first setting."""
     firsts: dict[str, Setting] = {}
     for setting in study.simulated:

@@ -1,8 +1,8 @@
 """A report of a study's finished cells, with no fitting."""
 
 from ztpdist.report.study.page import write_report
-from ztpdist.study.config.cells import Study
 from ztpdist.study.config.data import DataSetting
+from ztpdist.study.config.study import Study
 from ztpdist.study.store.gather import gather
 from ztpdist.study.store.output import PUBLISH_SECONDS, Output
 from ztpdist.study.store.replay import stored_study, write_replay

@@ -3,8 +3,9 @@
 import itertools
 import math
 import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,33 +13,51 @@ import xarray as xr
 
 from ztpdist.engine.stopping import Status
 from ztpdist.report.study.uncertainty import mean_with_interval
-from ztpdist.study.config.cells import Sweep, label
-from ztpdist.study.store.database import FAILED, PENDING
+from ztpdist.study.config.axes import label
+from ztpdist.study.config.sweep import Sweep
+from ztpdist.study.performance import summarise
+from ztpdist.study.store.database import FAILED, NOT_ASKED, PENDING
 
 ERROR = "relative_error"
+NONE = "–"
 RUNAWAY = 10
 """A fit whose error is this many times the median has run away, and may dominate the mean."""
 
+_OF_AN_ESTIMAND = ("", "_true", "_low", "_high", "_level")
 _OPTION = "@"  # Marks the column of a swept option, which may have any name.
 
 
 class Summary:
-    """Its tables have a row for each point of the sweep, indexed by its place among them."""
+    """Its tables have a row for each point of the sweep, indexed by its place among them.
+
+    Attributes:
+        estimands: The variables whose true value is known, as `share` is by `share_true`.
+        metrics: The relative error, and the other variables of the metrics that were asked for.
+        returned: The other numbers that users' estimators returned.
+    """
 
     def __init__(self, sweep: Sweep, dataset: xr.Dataset) -> None:
+        if sweep.precision:  # The results say how many draws each point came to.
+            asked = (dataset["status"].to_numpy() != NOT_ASKED).reshape(len(sweep.points), -1)
+            sweep = replace(sweep, draws_at=(asked.sum(axis=1) // sweep.replicates).tolist())
         self.sweep, self._dataset = sweep, dataset
-        self.axes = {
-            _OPTION * (name in sweep.option_axes) + name: values
-            for name, values in sweep.axes.items()
-            if name != "draw"
-        }
+        self.axes = {_OPTION * (n in sweep.option_axes) + n: v for n, v in sweep.grid.items()}
         self.swept = [n for n, values in self.axes.items() if len(values) > 1 and n != "estimator"]
-        self.metrics = [ERROR, *sweep.metrics]
+
+        names = dataset.attrs.get("variables", [name for name in sweep.metrics if name in dataset])
+        self.estimands = [name for name in names if f"{name}_true" in names]
+        parts = {name + end for name in self.estimands for end in _OF_AN_ESTIMAND}
+        sources = {
+            n: dataset[n].attrs.get("source", "metric" * (n in sweep.metrics)) for n in names
+        }
+        sources = {name: source for name, source in sources.items() if name not in {ERROR, *parts}}
+        self.metrics = [ERROR, *(name for name, source in sources.items() if source == "metric")]
+        self.returned = [name for name, source in sources.items() if source == "estimator"]
 
     def values(self, name: str) -> np.ndarray:
         """By point, draw and replicate."""
         sweep = self.sweep
-        shape = (len(sweep.groups) // sweep.draws, sweep.draws, sweep.replicates)
+        shape = (len(sweep.points), sweep.draws, sweep.replicates)
         if name not in self._dataset:
             return np.full(shape, np.nan)
         return self._dataset[name].to_numpy().reshape(shape)
@@ -48,7 +67,8 @@ class Summary:
         """Each point's axes, and the `group` of its first draw."""
         grid = itertools.product(*([*map(label, values)] for values in self.axes.values()))
         points = pd.DataFrame(grid, columns=list(self.axes))
-        points["group"] = self.sweep.groups[:: self.sweep.draws]
+        points["group"] = self.sweep.points
+        points["draws"] = self.sweep.draws_at
         return points[points["group"].notna()]
 
     def of(self, metric: str) -> pd.DataFrame:
@@ -63,6 +83,30 @@ class Summary:
         table["unconverged"] = sum(_count(status == s) for s in stopped)
         return self.points.join(table)
 
+    def performance(self, estimand: str) -> pd.DataFrame:
+        """The points with what `summarise` says of an estimate, and its intervals' `level`."""
+        dimensions = ("point", "draw", "replicate")
+        values = {end: (dimensions, self.values(estimand + end)) for end in _OF_AN_ESTIMAND}
+        results = xr.Dataset(values)
+        table = summarise(results, "", "_true", "_low", "_high").to_pandas()
+        return self.points.join(table.assign(level=results["_level"].max().item()))
+
+    def statuses(self) -> pd.DataFrame:
+        """How many of each point's cells have each status."""
+        status = self.values("status")
+        seen = sorted({*status.flat} - {NOT_ASKED})
+        return pd.DataFrame({word: _count(status == word) for word in seen}).loc[self.points.index]
+
+    def distinct(self, table: pd.DataFrame, but: str = "") -> pd.DataFrame:
+        """An entry is repeated along an option that it lacks. This keeps it once, with no value."""
+        for name, (axis, entries) in self.sweep.option_axes.items():
+            if axis != "estimator" and (column := _OPTION + name) != but:
+                applies = table[axis].isin(entries)
+                table = table.assign(**{column: table[column].astype(object).where(applies, NONE)})[
+                    applies | (table[column] == self.axes[column][0])
+                ]
+        return table
+
     @cached_property
     def errors(self) -> pd.DataFrame:
         """`of` the relative error, with the time and with what the theorems ask of each fit."""
@@ -73,7 +117,7 @@ class Summary:
             table = pd.DataFrame({name: np.nanmean(values(name), axis=(1, 2)) for name in means})
             table["median"] = median = np.nanmedian(values(ERROR), axis=(1, 2))
             table["runaway"] = _count(values(ERROR) > RUNAWAY * median[:, None, None])
-            # A median, since a worker's first fit also loads or compiles code.
+            # A median, since other work on the machine slows some fits.
             table["median_seconds"] = np.nanmedian(values(timed), axis=(1, 2))
 
         box = self.points.reindex(table.index, columns=["beta", "alpha"]).to_numpy(float)
@@ -100,24 +144,26 @@ class Summary:
         values = np.split(self.values(metric), len(methods))  # It is the outermost axis.
         settings = self.points.drop(columns=["group", "estimator"])
         settings = settings.groupby(settings.index % len(values[0])).first()
+        lacks = np.split(np.isin(self.values("status"), (FAILED, PENDING)), len(methods))
         pairs = [
-            settings.join(mean_with_interval(gaps := values[later] - values[earlier])).assign(
-                estimator=methods[later],
-                baseline=methods[earlier],
-                lacking=np.isnan(gaps).reshape(len(gaps), -1).sum(axis=1),
+            settings.join(mean_with_interval(values[second] - values[first])).assign(
+                estimator=methods[second],
+                baseline=methods[first],
+                lacking=pd.Series(_count(lacks[first] | lacks[second])),
             )
-            for earlier, later in itertools.combinations(range(len(methods)), 2)
+            for first, second in itertools.combinations(range(len(methods)), 2)
         ]
         return pd.concat(pairs) if pairs else pd.DataFrame()
 
     @cached_property
     def horizontal_axis(self) -> str:
-        """The fraction, unless it is fixed and another number is swept."""
-        numeric = [n for n in self.swept if isinstance(self.axes[n][0], int | float)]
-        numeric = [name for name in numeric if np.isfinite(self.axes[name]).all()]
-        if "fraction" in numeric or not numeric:
+        """The fraction if it is swept, or else the longest axis: of numbers, if there is one."""
+        if "fraction" in self.swept or not self.swept:
             return "fraction"
-        return max(numeric, key=lambda name: len(self.axes[name]))
+        return max(self.swept, key=lambda name: (self.is_numeric(name), len(self.axes[name])))
+
+    def is_numeric(self, axis: str) -> bool:
+        return all(isinstance(v, int | float) and math.isfinite(v) for v in self.axes[axis])
 
     def panels(self, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
         """The rows for each combination of the swept settings not on the horizontal axis."""
@@ -126,7 +172,9 @@ class Summary:
             return [("", table)] if len(table) else []
         return [
             (describe(dict(zip(names, values, strict=True))), rows)
-            for values, rows in table.groupby(names, sort=False)
+            for values, rows in self.distinct(table, self.horizontal_axis).groupby(
+                names, sort=False
+            )
         ]
 
     @cached_property
@@ -148,12 +196,17 @@ def axis_name(column: str) -> str:
     return column.removeprefix(_OPTION)
 
 
-def as_text(value: Any) -> str:
+def words(variable: str) -> str:
+    return variable.replace("_", " ")
+
+
+def as_text(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(label(value))
 
 
-def describe(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{axis_name(name)} {as_text(value)}" for name, value in settings.items())
+def describe(settings: Mapping[str, object]) -> str:
+    shown = {axis_name(name): as_text(value) for name, value in settings.items()}
+    return ", ".join(f"{name} {text}" for name, text in shown.items() if text != NONE)
 
 
 def log_slope(x: pd.Series, y: pd.Series) -> float:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from ztpdist.study.config.cells import Cell, Group, Sweep
+from ztpdist.study.config.cells import Cell, Group
+from ztpdist.study.config.sweep import Sweep
 from ztpdist.study.run.progress import describe_tally
 from ztpdist.study.store.database import FAILED, PENDING
 

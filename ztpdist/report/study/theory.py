@@ -11,21 +11,27 @@ from ztpdist.model.theory.matrix import missing_lower_bound, variance_lower_boun
 from ztpdist.model.theory.tensor import error_bound, kappa, size_condition
 from ztpdist.report.page import number
 from ztpdist.report.study.summary import Summary, axis_name, log_slope
-from ztpdist.report.study.tables import MOST_ROWS, ReportTable
+from ztpdist.report.study.tables import MOST_ROWS, ReportTable, Text
 from ztpdist.study.config.cells import Group
 
 
-class Reference(NamedTuple):
+class ReferenceLine(NamedTuple):
     label: str
     line_style: str
     rows: pd.DataFrame
-    values: Any
+    values: pd.Series
 
 
 def as_in_the_paper(group: Group) -> bool:
     """Whether the tensor is drawn and sampled as López, Dunlavy and Lehoucq assume."""
     setting = group.setting
-    return isinstance(setting, Setting) and setting.generator.boxed and group.sampling.independent
+    return isinstance(setting, Setting) and setting.generator.boxed and _as_assumed(group)
+
+
+def _as_assumed(group: Group) -> bool:
+    """Both papers have Poisson counts, which are lost independently."""
+    setting = group.setting
+    return isinstance(setting, Setting) and setting.noise.is_poisson and group.sampling.independent
 
 
 def _of_tensors(errors: pd.DataFrame) -> pd.DataFrame:
@@ -33,21 +39,22 @@ def _of_tensors(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def _of_matrices(errors: pd.DataFrame) -> pd.DataFrame:
-    independent = errors.group.map(lambda group: group.sampling.independent)
-    return errors[errors.error_bound.notna() & independent]
+    return errors[errors.error_bound.notna() & errors.group.map(_as_assumed)]
 
 
-def references(errors: pd.DataFrame) -> list[Reference]:
+def references(errors: pd.DataFrame) -> list[ReferenceLine]:
     found, tensors = [], _of_tensors(errors)
     if tensors.plain.nunique() == 2:
         oracle = tensors[tensors.plain == "oracle"]
         values = oracle["mean"] * np.sqrt([kappa(beta) for beta in oracle.beta])
-        found.append(Reference("√κ × Oracle", "--", oracle, values))
+        found.append(ReferenceLine("√κ × Oracle", "--", oracle, values))
     for _, rows in _of_matrices(errors).groupby("estimator", sort=False):
-        found.append(Reference("Upper bound (5)", "-.", rows, rows.error_bound))
-        found.append(Reference("Rate (3), with constant 1", "--", rows, rows.predicted_rate))
+        found.append(ReferenceLine("Upper bound (5)", "-.", rows, rows.error_bound))
+        found.append(ReferenceLine("Rate (3), with constant 1", "--", rows, rows.predicted_rate))
         if (lower := pd.Series([_minimax(row) for row in rows.itertuples()])).notna().any():
-            found.append(Reference("Minimax bound, for the worst M of the class", ":", rows, lower))
+            found.append(
+                ReferenceLine("Minimax bound, for the worst M of the class", ":", rows, lower)
+            )
     return found
 
 
@@ -70,7 +77,8 @@ def theory_tables(summary: Summary) -> list[ReportTable]:
 
 
 def _tensor_theory(summary: Summary) -> ReportTable:
-    rows, along_fraction = [], summary.horizontal_axis == "fraction"
+    rows: list[list[Text]] = []
+    along_fraction = summary.horizontal_axis == "fraction"
     for title, panel in summary.panels(_of_tensors(summary.errors))[:MOST_ROWS]:
         for method, fits in panel.groupby("estimator", sort=False):
             bound = min(math.sqrt(_tensor_bound(group)) for group in fits.group)
@@ -109,7 +117,8 @@ def _tensor_bound(group: Any) -> float:
 
 def _matrix_theory(summary: Summary) -> ReportTable:
     x, nuclear = summary.horizontal_axis, _of_matrices(summary.errors)
-    rows = [
+    x = x if summary.is_numeric(x) else "fraction"
+    rows: list[list[Text]] = [
         [
             title or "all",
             summary.titles[str(method)],

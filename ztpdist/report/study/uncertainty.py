@@ -1,10 +1,13 @@
 """Means over a study's draws and replicates, with their Monte Carlo errors."""
 
+import math
 import warnings
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
+
+from ztpdist.report.page import number
 
 LEVEL = 0.95
 
@@ -26,3 +29,14 @@ def mean_with_interval(values: np.ndarray) -> pd.DataFrame:
         columns |= {"deviation": deviation, "units": count}
         columns |= {"least": np.nanmin(units, axis=1), "greatest": np.nanmax(units, axis=1)}
     return pd.DataFrame(columns)
+
+
+def rounded(error: float, *values: float) -> list[str]:
+    """The values, to the decimal place of their error's second significant digit."""
+    if not 0 < error < math.inf:
+        return [*map(number, values)]
+    place = math.floor(math.log10(float(f"{error:.1e}"))) - 1
+    magnitude = math.floor(math.log10(max(error, *map(abs, values))))
+    power = 0 if -4 <= magnitude < 7 else magnitude
+    suffix, decimals = f"e{power}" if power else "", max(power - place, 0)
+    return [f"{round(value, -place) / 10**power:z,.{decimals}f}{suffix}" for value in values]

@@ -1,17 +1,17 @@
 """The axes of an experiment, whose product is its grid."""
 
-import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
-from ztpdist.plugins import PluginLoader
-from ztpdist.study.config.entries import Choices, Entry
-from ztpdist.study.config.schema import Experiment
-from ztpdist.study.metrics import Metric, standard_metrics
+from ztpdist.checks import check_choice
+from ztpdist.plugins import Options, PluginLoader, Reference
+from ztpdist.study.config.entries import Choices, Value
+from ztpdist.study.config.schema import Experiment, Precision
+from ztpdist.study.metrics import VARIABLE_NAME, Metric, standard_metrics
 
-T = TypeVar("T")
-Point = Mapping[str, Any]
+type Point = Mapping[str, Any]
+"""A value for each axis."""
 
 RESERVED = (
     *("estimator", "generator", "shape", "order", "size", "rank", "fit_rank", "beta", "alpha"),
@@ -23,17 +23,29 @@ RESERVED = (
 """Names that no metric and no swept option can have in the results."""
 
 
-class Axes:
-    """`given` has all its keys filled in. Draws, where there are several, are the last axis."""
+def label[T](value: T) -> T | str:
+    """An axis value as a coordinate. A shape becomes text, such as 200x50x30."""
+    return "x".join(map(str, value)) if isinstance(value, tuple) else value
 
-    def __init__(self, given: Experiment, metrics: Collection[str]) -> None:
+
+class Axes:
+    """All of an experiment's but its draws and replicates. `given` has all its keys filled in.
+
+    Attributes:
+        values: Those of each axis, in order.
+        of_options: For each axis that is a swept option, the axis of the entries that it belongs
+            to, and those of them that set it.
+    """
+
+    def __init__(self, given: Experiment, metrics: Collection[str], loader: PluginLoader) -> None:
         taken = {name.casefold() for name in (*RESERVED, *standard_metrics(), *metrics)}
+        taken |= {"noise"} if given.noise else set()
+        listed = {"estimator": given.methods, "generator": given.generator, "noise": given.noise}
         self._choices: dict[str, Choices] = {}
-        listed = {"estimator": given.methods, "generator": given.generator}
         for axis, entries in (listed | {"sampling": given.sampling}).items():
             self._choices[axis] = choices = Choices(axis, entries or (), taken)
-            taken |= {name.casefold() for name in choices.axes}
-        tensor: dict[str, Any] = {
+            taken |= {name.casefold() for name in choices.axes if entries}
+        tensor = {
             **self._choices["generator"].axes,
             "shape": given.shape,
             "order": None if given.shape else given.order,
@@ -42,62 +54,52 @@ class Axes:
             "fit_rank": given.fit_rank,
             "beta": given.beta,
             "alpha": given.alpha,
+            **(self._choices["noise"].axes if given.noise else {}),
         }
-        self.draws = given.draws or 1
         axes = {
             **self._choices["estimator"].axes,
             **(tensor if given.data is None else {"fit_rank": given.fit_rank}),
             **self._choices["sampling"].axes,
             "fraction": given.fraction,
         }
-        self._but_draws = {name: values for name, values in axes.items() if values is not None}
-        draws = {"draw": range(self.draws)} if self.draws > 1 else {}
-        self.values: dict[str, Any] = self._but_draws | draws
-        self.of_options = tuple(n for c in self._choices.values() for n in c.axes if n != c.axis)
+        self.values: dict[str, tuple[Value, ...]] = {n: v for n, v in axes.items() if v is not None}
+        self.of_options = {
+            name: (choices.axis, [n for n, e in choices.entries.items() if option in e.options])
+            for choices in self._choices.values()
+            for option, name in choices.option_axes.items()
+        }
+        self._loader, self._found = loader, dict[tuple[Value, ...], Any]()
 
-    def points_but_draws(self) -> Iterator[Point]:
-        for values in itertools.product(*self._but_draws.values()):
-            yield dict(zip(self._but_draws, values, strict=True))
-
-    def finder(
-        self,
-        axis: str,
-        find: Callable[[str, dict[str, Any], PluginLoader], T],
-        loader: PluginLoader,
-    ) -> Callable[[Point], T | None]:
-        """A function that gives the plugin at a point, and finds each only once."""
+    def find[T](
+        self, find: Callable[[Reference, Options, PluginLoader], T], axis: str, point: Point
+    ) -> T | None:
+        """The function on an axis at a point, with its options. Each is found only once."""
         choices = self._choices[axis]
-        found: dict[tuple[Any, ...], T | None] = {}
-
-        def at(point: Point) -> T | None:
-            if (place := tuple(point[name] for name in choices.axes)) not in found:
-                chosen = choices.at(point)
-                found[place] = chosen and find(*chosen, loader)
-            return found[place]
-
-        return at
+        if (place := (axis, *(point[name] for name in choices.axes))) not in self._found:
+            chosen = choices.at(point)
+            self._found[place] = chosen and find(*chosen, self._loader)
+        return self._found[place]
 
 
-def requested_metrics(
-    entries: Iterable[Entry], loader: PluginLoader, simulated: bool
-) -> dict[str, Metric]:
-    """The metrics that an experiment adds to the standard ones, by name."""
+def requested_metrics(given: Experiment, loader: PluginLoader) -> dict[str, Metric]:
+    """The metrics that an experiment asks for, by name."""
     found: dict[str, Metric] = {}
-    for entry in entries:
-        metric = Metric.find(entry.use, entry.options, loader)
+    for entry in given.metrics or ():
+        metric = Metric.find(entry.reference, entry.options, loader)
         name = entry.name or re.split(r"[:.]", entry.use)[-1]
-        if metric.standard and name == metric.use:
-            continue
-        taken = map(str.casefold, (*RESERVED, *standard_metrics(), *found))
-        if name.casefold() in taken or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        others = [n for n in standard_metrics() if not (metric.standard and n == metric.use)]
+        taken = map(str.casefold, (*RESERVED, *["noise"] * bool(given.noise), *others, *found))
+        if name.casefold() in taken or not VARIABLE_NAME.fullmatch(name):
             raise ValueError(
                 f"A metric cannot be called {name!r}. Give it a name of letters, digits and '_' "
                 "that nothing else in the results has."
             )
-        if metric.needs_truth and not simulated:
+        if metric.needs_truth and given.data and not metric.is_recorded_as(name):
             raise ValueError(
                 f"{metric.title} asks for the true rates, which a data file does not have. "
                 "Give this experiment its own list of metrics."
             )
         found[name] = metric
+    if isinstance(given.draws, Precision):
+        check_choice("metric for the precision", given.draws.metric, found | standard_metrics())
     return found

@@ -31,7 +31,7 @@ class DataSetting(Sampled):
     seed: int
     source: dict[str, Any] = field(compare=False)
     counts: Counts | Path | None = field(compare=False)
-    slug: str = "data"
+    slug = "data"
 
     @classmethod
     def of(cls, source: dict[str, Any], seed: int) -> DataSetting:

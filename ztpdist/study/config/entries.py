@@ -1,8 +1,9 @@
-"""A method, generator, sampling or metric as a study file names it, and the options it sweeps."""
+"""A function as a study file names it, and the options that it sweeps."""
 
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import PureWindowsPath
 from typing import Annotated, Any
 
 from pydantic import (
@@ -14,8 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from ztpdist.plugins import is_own, with_options
+from ztpdist.plugins import Options, Reference, with_options
 from ztpdist.schema import as_list, distinct, matching
+
+type Value = str | float | tuple[int, ...]
+"""One value of an axis."""
 
 
 class Entry(BaseModel):
@@ -26,6 +30,7 @@ class Entry(BaseModel):
     use: str
     name: Annotated[str, matching(r"\w[^\r\n]{0,59}", "a name of up to 60 characters")] | None
     settings: str
+    files: tuple[str, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -39,21 +44,28 @@ class Entry(BaseModel):
                 f"Expected a name, or keys with `use` among them, not {given!r}. "
                 "Write a function as module:function, with no space."
             )
+        files = _files(options.pop("files", ()), use)
         for option, values in options.items():
             if not str(option).isidentifier() or values in ([], ()):
                 raise ValueError(f"{option!r} of {use} is no option's name, or its list is empty.")
         if not _has_text_keys(options):
             raise ValueError(f"The keys within the options of {use} must be text. Quote them.")
-        use = use.strip() if is_own(use) else use.strip().lower()
-        return {"use": use, "name": name, "settings": json.dumps(options, default=_plain)}
+        use = use.strip() if Reference(use).is_own else use.strip().lower()
+        settings = json.dumps(options, default=_plain)
+        return {"use": use, "name": name, "settings": settings, "files": files}
 
     @model_serializer
     def written(self) -> str | dict[str, Any]:
         named = {"name": self.name} if self.name else {}
-        return {**named, "use": self.use, **self.options} if named or self.options else self.use
+        rest = self.options | ({"files": list(self.files)} if self.files else {})
+        return {**named, "use": self.use, **rest} if named or rest else self.use
 
     @property
-    def options(self) -> dict[str, Any]:
+    def reference(self) -> Reference:
+        return Reference(self.use, self.files)
+
+    @property
+    def options(self) -> Options:
         return json.loads(self.settings)
 
     @property
@@ -64,14 +76,28 @@ class Entry(BaseModel):
         return self.swept.get(option, [self.options[option]] if option in self.options else [])
 
 
-def _has_text_keys(value: Any) -> bool:
+def _files(given: object, use: str) -> list[str]:
+    """They are copied beside the modules, so each must lie within the modules' folder."""
+    names = [PureWindowsPath(str(name)) for name in as_list(given or ())]  # Either slash will do.
+    if names and not Reference(use).is_own:
+        raise ValueError(f"{use} is built in, and needs no files.")
+    for name in names:
+        if name.anchor or ".." in name.parts or not name.parts:
+            raise ValueError(
+                f"The file {name.as_posix()} of {use} must lie within the folder of your modules, "
+                "and be named from there. Copy it or link to it."
+            )
+    return sorted({name.as_posix() for name in names})
+
+
+def _has_text_keys(value: object) -> bool:
     """JSON would turn any other key into text, and a function would look for it in vain."""
     if isinstance(value, Mapping):
         return all(isinstance(key, str) for key in value) and _has_text_keys([*value.values()])
     return not isinstance(value, list | tuple) or all(map(_has_text_keys, value))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """A NumPy value from Python, or a date from YAML."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
@@ -102,27 +128,27 @@ class Choices:
 
     def __init__(self, axis: str, listed: tuple[Entry, ...], taken: Collection[str]) -> None:
         self.axis, self.entries = axis, labelled(listed)
-        self.axes: dict[str, tuple[Any, ...]] = {axis: tuple(self.entries)}
-        self._option_axes: dict[str, str] = {}
+        self.axes: dict[str, tuple[Value, ...]] = {axis: tuple(self.entries)}
+        self.option_axes: dict[str, str] = {}
         for option in dict.fromkeys(option for entry in listed for option in entry.swept):
             values = [value for entry in listed for value in entry.values_of(option)]
             if not all(type(value) in (int, float) for value in values):
                 values = [*map(_text, values)]
             name = f"{axis}_{option}" if option.casefold() in taken else option
-            self._option_axes[option], self.axes[name] = name, tuple(dict.fromkeys(values))
+            self.option_axes[option], self.axes[name] = name, tuple(dict.fromkeys(values))
 
-    def at(self, point: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    def at(self, point: Mapping[str, Value]) -> tuple[Reference, Options] | None:
         """What to use and its options. None where the entry does not list an option's value."""
-        entry = self.entries[point[self.axis]]
+        entry = self.entries[str(point[self.axis])]
         options = entry.options
-        for option in options.keys() & self._option_axes:
-            wanted, values = point[self._option_axes[option]], entry.values_of(option)
+        for option in options.keys() & self.option_axes:
+            wanted, values = point[self.option_axes[option]], entry.values_of(option)
             found = [v for v in values if (_text(v) if isinstance(wanted, str) else v) == wanted]
             if not found:
                 return None
             options[option] = found[0]
-        return entry.use, options
+        return entry.reference, options
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)

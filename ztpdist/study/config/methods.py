@@ -2,14 +2,14 @@
 
 import json
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ztpdist.estimators import METHODS, Estimator
 from ztpdist.estimators.nuclear_norm import NuclearNorm
 from ztpdist.estimators.own import Own
 from ztpdist.model.samplings import Sampling
 from ztpdist.model.simulation import Setting
-from ztpdist.plugins import Plugin, PluginLoader, is_own, with_options
+from ztpdist.plugins import Options, Plugin, PluginLoader, Reference, with_options
 from ztpdist.study.config.data import DataSetting
 from ztpdist.study.config.schema import Solver
 
@@ -22,9 +22,9 @@ class Method(NamedTuple):
     """`solver` has the study's options for the solver, with defaults for those that it ignores."""
 
     estimator: Estimator
-    options: dict[str, Any]
+    options: Options
     rank: int | None
-    solver: dict[str, Any]
+    solver: Options
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -49,13 +49,17 @@ class MethodEntry(NamedTuple):
     """An entry's estimator, before it is told of any tensor."""
 
     estimator: Estimator
-    options: dict[str, Any]
+    options: Options
 
     @classmethod
-    def find(cls, use: str, options: dict[str, Any], loader: PluginLoader) -> MethodEntry:
-        if is_own(use):
-            return cls(Own.find(use, options, loader), options)
-        return cls(METHODS[use], options)
+    def find(cls, reference: Reference, options: Options, loader: PluginLoader) -> MethodEntry:
+        own = reference.is_own
+        return cls(Own.find(reference, options, loader) if own else METHODS[reference.use], options)
+
+    @property
+    def has_rank(self) -> bool:
+        """Whether it is a user's function with a default rank."""
+        return isinstance(self.estimator, Own) and self.estimator.part.has_default("rank")
 
     def for_setting(
         self,
@@ -96,7 +100,7 @@ class MethodEntry(NamedTuple):
 def _bounds(setting: Setting | DataSetting) -> tuple[float, float]:
     if not (isinstance(setting, Setting) and setting.generator.boxed):
         raise ValueError(f"solver.bounded needs the uniform generator, unlike {setting}.")
-    return setting.beta, setting.alpha
+    return setting.numbers["beta"], setting.numbers["alpha"]
 
 
 def _check_pairing(estimator: Estimator, setting: Setting | DataSetting) -> None:

@@ -2,25 +2,30 @@
 
 import glob
 import json
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     create_model,
     field_validator,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
 from ztpdist.checks import MAX_RANK
 from ztpdist.cluster.config import ClusterConfig
 from ztpdist.engine.stopping import Stopping
 from ztpdist.io.options import OPTIONS, ReadOptions
+from ztpdist.model.generators import DEFAULTS
 from ztpdist.schema import (
     Natural,
     Number,
@@ -34,6 +39,8 @@ from ztpdist.schema import (
 )
 from ztpdist.study.config.entries import Entries, Entry, entries
 from ztpdist.study.config.study_file import REPLAY_FILE, STATE_FOLDER, overlaid, read_study_file
+
+_BETWEEN_CHECKS = 1.25  # A setting then gets an eighth more draws than it needs, on average.
 
 
 def _as_shapes(value: Any) -> Any:
@@ -76,6 +83,35 @@ class Solver(Section):
     delta: Annotated[float | str, BeforeValidator(_as_delta)] = "auto"
 
 
+class Precision(Section):
+    """Draws until the Monte Carlo error of each method's `metric` is this share of its mean."""
+
+    precision: Annotated[Number, Field(gt=0, lt=1)]
+    at_most: Annotated[Whole, Field(ge=2)] = 500
+    at_least: Annotated[Whole, Field(ge=2)] = 10
+    metric: str = "relative_error"
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Precision:
+        if "at_least" in self.model_fields_set and self.at_least > self.at_most:
+            raise ValueError(f"at_least ({self.at_least}) is above at_most ({self.at_most}).")
+        return self
+
+    @property
+    def checks(self) -> list[int]:
+        """The numbers of draws at which it may stop. All workers wait for each, so they are few."""
+        counts = [self.at_least]
+        while counts[-1] < self.at_most:
+            counts.append(math.ceil(counts[-1] * _BETWEEN_CHECKS))
+        return [*counts[:-1], self.at_most]
+
+
+Draws = Annotated[
+    Annotated[Whole, Tag("[number]")] | Annotated[Precision, Tag("[rule]")],
+    Discriminator(lambda value: "[rule]" if isinstance(value, Mapping | Precision) else "[number]"),
+]
+
+
 class _File(Section):
     file: str | Annotated[list[str], Field(min_length=1)]
 
@@ -97,7 +133,7 @@ Data = create_model("Data", __base__=_File, __module__=__name__, **_READ_OPTIONS
 """A file, with the options of `read_counts`."""
 
 
-_OF_SIMULATIONS = {"generator", "shape", "size", "order", "beta", "alpha", "draws"}
+_OF_SIMULATIONS = {"generator", "noise", "shape", "size", "order", "beta", "alpha", "draws"}
 Metrics = Annotated[tuple[Entry, ...], BeforeValidator(as_list)]
 
 
@@ -112,15 +148,16 @@ class Experiment(Section):
     ) = None
     size: OneOrMore[Whole] | None = None
     order: OneOrMore[Annotated[Whole, Field(ge=2, le=32)]] = (3,)
-    rank: OneOrMore[Rank] = (5,)
+    rank: OneOrMore[Rank] = (int(DEFAULTS["rank"]),)
     fit_rank: OneOrMore[Rank] | None = None
-    beta: OneOrMore[Number] = (1.0,)
-    alpha: OneOrMore[Number] = (2.5,)
+    beta: OneOrMore[Number] = (DEFAULTS["beta"],)
+    alpha: OneOrMore[Number] = (DEFAULTS["alpha"],)
+    noise: Entries | None = None
     sampling: Entries = Field(default_factory=lambda: entries("exact"))
     fraction: OneOrMore[Annotated[Number, Field(gt=0, le=1)]]
     methods: Entries | None = None
     metrics: Metrics | None = None
-    draws: Whole | None = None
+    draws: Draws | None = None
     replicates: Whole | None = None
     solver: Solver | None = None
 
@@ -141,17 +178,20 @@ class Experiment(Section):
             raise ValueError("shape takes the place of size and order. Give one or the other.")
         return self
 
-    def written_out(self) -> dict[str, Any]:
+    def written_out(self, but: Collection[str] = ()) -> dict[str, Any]:
         """Every key that applies, as plain values."""
         unused = {*_OF_SIMULATIONS, "rank"} if self.data else {"order"} if self.shape else set()
-        return json.loads(json.dumps(self.model_dump(exclude=unused, exclude_none=True)))
+        return json.loads(json.dumps(self.model_dump(exclude={*unused, *but}, exclude_none=True)))
 
 
 class Config(Section):
     output: Annotated[str, matching(r"[^{}\n]+", "a folder name without braces")] = "results"
+    title: (
+        Annotated[str, matching(r"[^\r\n]{1,200}", "one line of up to 200 characters")] | None
+    ) = None
     seed: Natural = 0
     replicates: Whole = 10
-    draws: Whole = 1
+    draws: Draws = 1
     methods: Entries = Field(default_factory=lambda: entries("poisson", "oracle", "ztp"))
     metrics: Metrics = ()
     factors: bool = True
@@ -224,8 +264,8 @@ def _with_data_found(experiment: Experiment, folder: Path) -> Experiment:
     return experiment.model_copy(update={"data": found})
 
 
-def _describe(error: Any) -> str:
-    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str) and part != "[key]")
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part[:1] != "[")
     if error["type"] == "missing":
         return f"{key} is missing."
     if error["type"] == "value_error":

@@ -1,7 +1,7 @@
 """How near a fit is to the truth."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,26 +11,39 @@ from ztpdist.results.estimate import Estimate
 from ztpdist.study.metrics import Metric
 
 
+class LostCounts(NamedTuple):
+    """A data file's real counts, what a fit expects of them, and which were set to zero."""
+
+    real: np.ndarray
+    expected: np.ndarray
+    lost: np.ndarray
+
+
 @Metric.built_in(standard=True)
-def relative_error(fit: Estimate, truth: Truth | None = None, held_out: Any = None) -> float:
+def relative_error(
+    fit: Estimate, truth: Truth | None = None, held_out: LostCounts | None = None
+) -> float:
     """||estimate - M|| / ||M|| in the Frobenius norm; for a data file, against the real counts in
     the cells set to zero."""
-    if truth is not None:
+    if held_out is None:
+        assert truth is not None
         return error_against(fit, truth)
     errors, real = (held_out.expected - held_out.real)[held_out.lost], held_out.real[held_out.lost]
     return math.sqrt(np.square(errors).sum() / np.square(real).sum())
 
 
 @Metric.built_in(standard=True)
-def factor_match_score(fit: Estimate, truth: Truth | None = None) -> float | None:
+def factor_match_score(
+    fit: Estimate, truth: Truth | None = None, weights: bool = False
+) -> float | None:
     """Mean product of cosines between paired components; 1 is a perfect match."""
     if isinstance(fit.model, cp.CPModel) and isinstance(truth, cp.CPModel):
-        return cp.factor_match_score(fit.model, truth)
+        return cp.factor_match_score(fit.model, truth, weights)
     return None
 
 
 @Metric.built_in(standard=True)
-def total_ratio(held_out: Any = None) -> float | None:
+def total_ratio(held_out: LostCounts | None = None) -> float | None:
     """Sum of the fitted rates over the known cells, over the real total."""
     if held_out is None:
         return None

@@ -44,7 +44,8 @@ def cells_used(fit: Estimate) -> int:
 @Metric.built_in(standard=True)
 def empty_slices(fit: Estimate) -> int | None:
     """Slices with no usable cell, which were given the mean of the others."""
-    return sum(map(len, fit.empty_slices)) if hasattr(fit, "empty_slices") else None
+    slices = getattr(fit, "empty_slices", None)
+    return sum(map(len, slices)) if isinstance(slices, tuple) else None
 
 
 @Metric.built_in(standard=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from ztpdist.study.config.cells import Cell, Group
 from ztpdist.study.run import cost
+from ztpdist.study.run.cost import Pace, Paces
 
 # Between these, batches grow with the cluster, to spare the scheduler.
 _BATCH_SECONDS, _LONGEST_BATCH_SECONDS, _BATCHES_A_SECOND = 1.5, 3.0, 100
@@ -13,36 +14,14 @@ _SHORTEST_BATCH_SECONDS = 0.1
 _MOST_CELLS = 500
 
 
-class Pace:
-    """The seconds that one method's cells have taken, for each one that was expected."""
-
-    def __init__(self, guessed: bool) -> None:
-        self.ratio, self.guessed = 1.0, guessed
-        self._spent = self._expected = 0.0
-
-    def observe(self, group: Group, seconds: float) -> None:
-        self._spent += seconds
-        self._expected += cost.seconds(group)
-        self.ratio, self.guessed = self._spent / self._expected, False
-
-
-def paces_of(unfinished: dict[Group, list[int]]) -> dict[Group, Pace]:
-    """Groups of one method share a pace. That of a user's function is at first a mere guess."""
-    shared: dict[str, Pace] = {}
-    return {g: shared.setdefault(str(g.method), Pace(bool(g.method.plugins))) for g in unfinished}
-
-
 def batches(
-    unfinished: dict[Group, list[int]],
-    workers: Callable[[], int],
-    paces: dict[Group, Pace] | None = None,
+    unfinished: dict[Group, list[int]], workers: Callable[[], int], paces: Paces
 ) -> Iterator[list[Cell]]:
     """Heavy cells first, in batches that shrink towards the end so that no worker idles long."""
-    paces = paces or paces_of(unfinished)
     expected = {group: cost.seconds(group) for group in unfinished}
     remaining: dict[Pace, float] = defaultdict(float)
     for group, left in unfinished.items():
-        remaining[paces[group]] += expected[group] * len(left)
+        remaining[paces.of_method(group)] += expected[group] * len(left)
 
     def batch_seconds() -> float:
         count = max(workers(), 1)
@@ -52,26 +31,27 @@ def batches(
 
     batch: list[Cell] = []
     room = 0.0
-    for cell in _in_order(unfinished, expected):
-        pace, seconds = paces[cell.group], expected[cell.group]
+    for cell in in_order(unfinished):
+        pace, seconds = paces.of_method(cell.group), expected[cell.group]
         room = (room if batch else batch_seconds()) - pace.ratio * seconds
         remaining[pace] -= seconds
         batch.append(cell)
-        if room <= 0 or pace.guessed or len(batch) == _MOST_CELLS:
+        guessed = not pace.measured and cell.group.method.plugins
+        if room <= 0 or guessed or len(batch) == _MOST_CELLS:
             yield batch
             batch = []
     if batch:
         yield batch
 
 
-def _in_order(unfinished: dict[Group, list[int]], expected: dict[Group, float]) -> Iterator[Cell]:
+def in_order(unfinished: dict[Group, list[int]]) -> Iterator[Cell]:
     """Cells that share their counts are neighbours, so that a worker draws those once."""
     problems: dict[tuple, list[Group]] = defaultdict(list)
     for group in unfinished:
         problems[group.problem].append(group)
 
     def heavy_first(groups: list[Group]) -> tuple[int, int]:
-        heaviest = max(expected[group] for group in groups)
+        heaviest = max(map(cost.seconds, groups))
         return -int(heaviest * 1e3).bit_length(), groups[0].setting.identity
 
     for groups in sorted(problems.values(), key=heavy_first):

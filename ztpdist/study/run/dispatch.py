@@ -8,11 +8,11 @@ import queue
 import sys
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from distributed import KilledWorker
+from distributed import Future, KilledWorker
 from tqdm import tqdm
 
 from ztpdist.cluster.slurm.scaling import Demand
@@ -20,7 +20,7 @@ from ztpdist.cluster.workers import WorkerPool
 from ztpdist.io.writing import write_text
 from ztpdist.study.config.cells import Cell, Group
 from ztpdist.study.run import cost
-from ztpdist.study.run.batches import batches, paces_of
+from ztpdist.study.run.batches import batches
 from ztpdist.study.run.progress import Progress
 from ztpdist.study.run.tasks import TaskBuilder, run_batch
 from ztpdist.study.store.database import FAILED, CellDatabase, CellRecord
@@ -35,6 +35,9 @@ _PAUSE_PER_WORKER, _LONGEST_PAUSE = 0.0005, 0.1
 # a cell that keeps being lost is tried with nothing beside it before it is called failed.
 _LOSSES_BEFORE_ALONE, _LOSSES_BEFORE_FAILED = 3, 5
 
+type Handle = Future | threading.Thread
+type Outcome = list[CellRecord] | BaseException
+
 
 class Attempt(NamedTuple):
     cells: list[Cell]
@@ -47,22 +50,30 @@ class Attempt(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, progress: Progress, workers: WorkerPool, records: CellDatabase) -> None:
+    def __init__(
+        self,
+        progress: Progress,
+        cells: dict[Group, list[int]],
+        workers: WorkerPool,
+        records: CellDatabase,
+    ) -> None:
         self._progress, self._workers, self._records = progress, workers, records
         self._output = Output(progress.study.output)
         self._tasks = TaskBuilder(progress.study, records)
-        self._paces = paces_of(progress.unfinished)
-        self._fresh = batches(progress.unfinished, lambda: workers.count, self._paces)
+        self._fresh = batches(cells, lambda: workers.count, progress.paces)
         self._retries: deque[Attempt] = deque()
         self._alone: deque[Attempt] = deque()
-        self._running: dict[Any, Attempt] = {}
-        self._finished: queue.SimpleQueue[tuple[Any, Any]] = queue.SimpleQueue()
-        self._left = sum(map(len, progress.unfinished.values()))
-        self._expected_left = progress.core_seconds_left / progress.pace
+        self._running: dict[Handle, Attempt] = {}
+        self._finished: queue.SimpleQueue[tuple[Handle, Outcome]] = queue.SimpleQueue()
+        self._left = sum(map(len, cells.values()))
+        self._expected_left: dict[cost.Pace, float] = defaultdict(float)
+        for group, left in cells.items():
+            self._expected_left[progress.paces.of_method(group)] += cost.seconds(group) * len(left)
         self._errors_in_a_row = 0
         self._note, self._tended = "", 0.0
-        self._cells_reached, self._longest_batch = 0, 0.0
-        self._spreads = any(map(self._too_large, progress.unfinished))
+        self._cells_reached, self._longest_batch = progress.done, 0.0
+        # Jobs that were let go would have to queue again for a spread fit or for the next round.
+        self._needs_all = progress.may_grow or any(map(self._too_large, cells))
 
     def run(self) -> None:
         self._bar = tqdm(
@@ -91,13 +102,14 @@ class Dispatcher:
             self._output.state / "live.json",
             json.dumps({"workers": workers.count, "note": workers.note}),
         )
-        seconds = self._progress.pace * self._expected_left / max(workers.count, 1)
+        seconds = sum(pace.ratio * left for pace, left in self._expected_left.items())
+        seconds /= max(workers.count, 1)
         remaining = f"{tqdm.format_interval(max(seconds, 0))} remaining, {workers.count} workers"
         self._bar.set_postfix_str(remaining, refresh=False)
         self._bar.update(0)
 
     def _demand(self) -> Demand:
-        workers = math.inf if self._spreads else self._left
+        workers = math.inf if self._needs_all else self._left
         return Demand(workers, self._longest_batch, self._cells_reached)
 
     def _submit(self) -> None:
@@ -129,8 +141,8 @@ class Dispatcher:
             return False
         limit = self._progress.study.config.cluster.spread_above
         if limit is not None:
-            return cost.listed_cells(group) > limit
-        return cost.memory(group) > max(self._workers.memory - cost.WORKER_BYTES, 2e8)
+            return group.cost.cells_held > limit
+        return group.cost.bytes > max(self._workers.memory - cost.WORKER_BYTES, 2e8)
 
     def _send(self, jobs: list[Attempt]) -> None:
         client = self._workers.client
@@ -146,7 +158,7 @@ class Dispatcher:
 
         def solve() -> None:
             try:
-                outcome: Any = run_batch(task, self._workers.client)
+                outcome: Outcome = run_batch(task, self._workers.client)
             except Exception as error:
                 outcome = error
             self._finished.put((thread, outcome))
@@ -155,7 +167,7 @@ class Dispatcher:
         self._running[thread] = job
         thread.start()
 
-    async def _fetch(self, future: Any) -> None:
+    async def _fetch(self, future: Future) -> None:
         """On Dask's own loop, so that results travel together and none waits for another."""
         try:
             outcome = pickle.loads(await self._workers.client.gather(future, asynchronous=True))
@@ -175,20 +187,20 @@ class Dispatcher:
         settled: list[tuple[Cell, CellRecord]] = []
         for handle, outcome in arrived:
             job = self._running.pop(handle)
-            if not job.spread:
+            if isinstance(handle, Future):
                 handle.release()
             settled += self._settle(job, outcome)
         self._submit()  # Workers need not wait for the disk.
         self._records.save(record for _, record in settled)
         for cell, record in settled:
-            self._expected_left -= cost.seconds(cell.group)
+            pace = self._progress.paces.of_method(cell.group)
+            self._expected_left[pace] -= cost.seconds(cell.group)
             if record.status != FAILED:
                 self._progress.add(cell.group, [record.seconds or 0.0])
-                self._paces[cell.group].observe(cell.group, record.seconds or 0.0)
         self._left -= len(settled)
         self._bar.update(len(settled))
 
-    def _settle(self, job: Attempt, outcome: Any) -> list[tuple[Cell, CellRecord]]:
+    def _settle(self, job: Attempt, outcome: Outcome) -> list[tuple[Cell, CellRecord]]:
         """The records that a job's outcome gives. Cells that deserve another try are queued."""
         if not isinstance(outcome, BaseException):
             self._errors_in_a_row = 0

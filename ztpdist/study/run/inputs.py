@@ -4,7 +4,6 @@ import math
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +15,10 @@ from ztpdist.model.samplings import Omega
 from ztpdist.model.simulation import Setting, Truth, observe
 from ztpdist.plugins import PluginFailed
 from ztpdist.results.estimate import Estimate
-from ztpdist.study.config.cells import Cell, Study
+from ztpdist.study.config.cells import Cell
 from ztpdist.study.config.data import DataSetting
+from ztpdist.study.config.study import Study
+from ztpdist.study.metrics.accuracy import LostCounts
 from ztpdist.study.store.database import StoredMask, open_database
 from ztpdist.study.store.masks import cells_without_masks, pack_mask
 from ztpdist.study.store.output import Output
@@ -59,8 +60,11 @@ class SampledCounts:
     @cached_property
     def omega(self) -> Omega:
         group, replicate = self._cell
-        read = partial(getattr, self.tensor, "counts")
-        return self._omega or group.setting.omega(group.fraction, group.sampling, replicate, read)
+        tensors = {"true_counts": lambda: self.tensor.counts}
+        tensors |= {"true_rates": self.tensor.truth.dense} if self.tensor.truth else {}
+        return self._omega or group.setting.omega(
+            group.fraction, group.sampling, replicate, tensors
+        )
 
     @cached_property
     def mask_to_store(self) -> StoredMask | None:
@@ -111,14 +115,6 @@ def store_missing_masks(study: Study) -> None:
             records.save_masks(filter(None, [counts.mask_to_store]))
 
 
-class HiddenCounts(NamedTuple):
-    """A data file's real counts, what a fit expects of them, and which were set to zero."""
-
-    real: np.ndarray
-    expected: np.ndarray
-    lost: np.ndarray
-
-
 class MetricArguments:
     """What a metric may ask for. Nothing dense is made unless one does."""
 
@@ -152,12 +148,12 @@ class MetricArguments:
         return self._problem.mask
 
     @property
-    def exposure(self) -> Any:
+    def exposure(self) -> np.ndarray:
         exposure = self._tensor.exposure
         return np.broadcast_to(1.0, self.fit.shape) if exposure is None else exposure
 
     @cached_property
-    def held_out(self) -> HiddenCounts | None:
+    def held_out(self) -> LostCounts | None:
         if self.truth is not None:
             return None
-        return HiddenCounts(self.true_counts, self.rates * self.exposure, self._problem.lost)
+        return LostCounts(self.true_counts, self.rates * self.exposure, self._problem.lost)

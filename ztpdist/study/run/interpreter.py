@@ -5,15 +5,18 @@ import sys
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ztpdist.model.samplings import seed_for
+
+if TYPE_CHECKING:
+    from snakemake.workflow import Workflow
 
 # -P keeps the working folder off the path, where a stray numpy.py would pass for the real one.
 THIS_PYTHON = [sys.executable, "-P", "-m"]
 
 
-def step_python(workflow: Any) -> list[str]:
+def step_python(workflow: Workflow) -> list[str]:
     """Under `--sdm conda` it is the rule's own, which is lent this package and no other."""
     if not any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method):
         return THIS_PYTHON

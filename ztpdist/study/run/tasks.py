@@ -3,21 +3,27 @@
 import time
 import uuid
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ztpdist.engine.stopping import FitWarning
+from ztpdist.estimators.own import NotStored
 from ztpdist.model.simulation import Setting
 from ztpdist.results.packed import is_intact
-from ztpdist.study.config.cells import NUMERICS, Cell, Group, Study
+from ztpdist.study.config.cells import NUMERICS, Cell, Group
 from ztpdist.study.config.data import DataSetting
+from ztpdist.study.config.study import Study
 from ztpdist.study.metrics import Metric
 from ztpdist.study.run.inputs import CachedTensor, SampledCounts
 from ztpdist.study.run.measure import measure, reason_for, rescore
 from ztpdist.study.store.database import FAILED, CellDatabase, CellRecord
 from ztpdist.study.store.output import Output
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # Nothing is known of what a user's function costs, so a task ends early past any of these.
 _MOST_SECONDS, _MOST_SECONDS_TO_WARM_UP, _MOST_BYTES = 4, 15, 2**25
@@ -41,13 +47,13 @@ class Task:
     fitted: dict[Cell, CellRecord]
 
 
-def run_batch(task: Task, client: Any = None) -> list[CellRecord]:
+def run_batch(task: Task, client: Client | None = None) -> list[CellRecord]:
     """A record for each of the first cells: for all of them, unless that would take too long."""
     if task.numerics != NUMERICS:
         raise RuntimeError("This worker has another version of ztpdist. Restart the cluster.")
     records: list[CellRecord] = []
     deadline, held = time.monotonic() + _MOST_SECONDS_TO_WARM_UP, 0
-    problems: dict[tuple[Any, ...], SampledCounts] = {}
+    problems: dict[object, SampledCounts] = {}
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # The record says it.
         for cell in task.cells:
             records.append(_record(task, cell, problems, client))
@@ -58,7 +64,9 @@ def run_batch(task: Task, client: Any = None) -> list[CellRecord]:
     return records
 
 
-def _record(task: Task, cell: Cell, problems: dict[Any, SampledCounts], client: Any) -> CellRecord:
+def _record(
+    task: Task, cell: Cell, problems: dict[object, SampledCounts], client: Client | None
+) -> CellRecord:
     group, scores, stored = cell.group, task.scores.get(cell.group, {}), task.fitted.get(cell)
     try:
         if (shared := (group.problem, cell.replicate)) not in problems:
@@ -66,7 +74,8 @@ def _record(task: Task, cell: Cell, problems: dict[Any, SampledCounts], client: 
             tensor = _tensor(task.tensors, task.run, group.setting, group.setting.content)
             problems[shared] = SampledCounts(tensor, cell)
         if stored:
-            return rescore(cell, problems[shared], scores, stored)
+            with suppress(NotStored):
+                return rescore(cell, problems[shared], scores, stored)
         return measure(cell, problems[shared], scores, task.keep_fits, client)
     except Exception as error:
         if client is not None and type(error).__module__.startswith("distributed"):

@@ -1,6 +1,7 @@
 """Every finished cell, in one SQLite file with one writer. A commit survives a crash."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -10,9 +11,12 @@ from typing import Any, NamedTuple
 
 from ztpdist.io.writing import check_format
 from ztpdist.model.samplings import seed_for
+from ztpdist.study.metrics import Score
 
 FORMAT = 3
 FAILED, PENDING, NOT_ASKED = "failed", "pending", "not_asked"
+RETURNED = "returned"
+"""Among a cell's measures, the numbers that a user's estimator returned."""
 
 # Format 2 added `fits` and `versions`, whose row a cell's measures name. Format 3 added `masks`.
 _TABLES = {
@@ -65,16 +69,20 @@ class CellRecord(NamedTuple):
     def measured(self) -> dict[str, Any]:
         return json.loads(self.measures)
 
-    def scores(self) -> dict[str, float]:
+    def scores(self) -> dict[str, Score]:
         """The relative error, and the values of the metrics that were asked for."""
         measured = self.measured().items()
-        scores = ((k, v) for k, v in measured if k == "relative_error" or "@" in k)
-        return {key: value for key, value in scores if isinstance(value, int | float)}
+        return {k: v for k, v in measured if k == "relative_error" or ("@" in k and k[-1] != "!")}
+
+    def number(self, key: str) -> float:
+        """What is stored under a key, or NaN. Of several values, the one named as the metric."""
+        value = by_name(key, self.measured().get(key)).get(key.partition("@")[0])
+        return math.nan if value is None else value
 
     def lacks(self, keys: Iterable[str]) -> list[str]:
         return [key for key in keys if f'"{key}": ' not in self.measures]
 
-    def with_scores(self, scores: Mapping[str, float | str | None]) -> CellRecord:
+    def with_scores(self, scores: Mapping[str, Score | str]) -> CellRecord:
         """Text in place of a score says why its metric failed."""
         measured = self.measured()
         for key, score in scores.items():
@@ -89,6 +97,11 @@ class CellRecord(NamedTuple):
         measured = self.measured()
         reasons = [measured[f"{key}!"] for key in lacking if f"{key}!" in measured]
         return (FAILED, " ".join(reasons)) if reasons else (PENDING, "")
+
+
+def by_name(key: str, score: Score) -> Mapping[str, float | None]:
+    """The values that are stored under a key. A single one has the name of its metric."""
+    return score if isinstance(score, Mapping) else {key.partition("@")[0]: score}
 
 
 @cache
@@ -165,7 +178,7 @@ class CellDatabase:
     def is_sound(self) -> bool:
         return self._db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
 
-    def _select(self, clause: str, *values: Any) -> Iterator[CellRecord]:
+    def _select(self, clause: str, *values: object) -> Iterator[CellRecord]:
         return (
             CellRecord(*row) for row in self._db.execute(f"SELECT * FROM cells {clause}", values)
         )

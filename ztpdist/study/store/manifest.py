@@ -1,13 +1,13 @@
 """What the published results were made from. It, and no file's time, says if they are current."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from ztpdist.io.writing import write_text
-from ztpdist.study.config.cells import Study
+from ztpdist.plugins.files import checksum
+from ztpdist.study.config.study import Study
 from ztpdist.study.store.database import DamagedDatabase, open_database
 from ztpdist.study.store.output import Output
 
@@ -32,13 +32,20 @@ class Manifest:
             return cls()
 
     def write(self, output: Output, published: Iterable[Path]) -> None:
-        files = self.files | {
-            file.relative_to(output.folder).as_posix(): _checksum(file)
-            for path in published
+        """With the checksums of what is now at these paths in place of any from before."""
+        paths = list(published)
+        names = tuple(f"{path.relative_to(output.folder).as_posix()}/" for path in paths)
+        files = {name: c for name, c in self.files.items() if not f"{name}/".startswith(names)} | {
+            file.relative_to(output.folder).as_posix(): checksum(file)
+            for path in paths
             for file in (path, *path.rglob("*"))
             if file.is_file()
         }
         write_text(output.state / "stamp.json", json.dumps(asdict(replace(self, files=files))))
+
+    def files_in(self, folder: Path) -> dict[str, str]:
+        """The checksums of those in one of the output's own folders."""
+        return {name: c for name, c in self.files.items() if name.startswith(f"{folder.name}/")}
 
     def is_current(self, study: Study) -> bool:
         output = Output(study.output)
@@ -50,14 +57,9 @@ class Manifest:
         return same and self.finds_intact(output, output.folder)
 
     def finds_intact(self, output: Output, under: Path) -> bool:
-        files = ((output.folder / name, checksum) for name, checksum in self.files.items())
+        files = ((output.folder / name, expected) for name, expected in self.files.items())
         return all(
-            path.is_file() and _checksum(path) == checksum
-            for path, checksum in files
+            path.is_file() and checksum(path) == expected
+            for path, expected in files
             if path.is_relative_to(under)
         )
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

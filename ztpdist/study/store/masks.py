@@ -6,7 +6,8 @@ import zlib
 import numpy as np
 
 from ztpdist.model.samplings import Mask
-from ztpdist.study.config.cells import Cell, Study
+from ztpdist.study.config.cells import Cell
+from ztpdist.study.config.study import Study
 from ztpdist.study.store.database import CellDatabase, StoredMask
 
 

@@ -1,22 +1,25 @@
 """Joining output folders, such as parts of one study that ran on different machines."""
 
 import itertools
+import json
 import math
 import os
 import shutil
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ztpdist.io.writing import replacing
-from ztpdist.plugins import PluginLoader
-from ztpdist.study.config.cells import NUMERICS, Cell, Study
+from ztpdist.plugins.loader import Declaration, PluginLoader, Reference
+from ztpdist.study.config.cells import NUMERICS, Cell
 from ztpdist.study.config.entries import Entry, labelled
-from ztpdist.study.store.database import FAILED, CellDatabase, CellRecord, open_database
+from ztpdist.study.config.study import Study
+from ztpdist.study.store.database import FAILED, CellDatabase, CellRecord, by_name, open_database
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.replay import save_replay, stored_study, written_out
 
-_ENTRIES = ("methods", "generator", "sampling", "metrics")
+_ENTRIES = ("methods", "generator", "noise", "sampling", "metrics")
 _AT_ONCE = 200
 
 
@@ -60,22 +63,31 @@ def _new_cells(
 ) -> Iterator[CellRecord]:
     versions = records.versions()
     for record in records:
-        earlier = joined.one(*record[:2])
-        if earlier is None or earlier.status == FAILED:
+        kept = joined.one(*record[:2])
+        if kept is None or kept.status == FAILED:
             made_by = versions.get(record.measured().get("versions", ""), "")
             yield record._replace(fit=records.fit(*record[:2]), versions=made_by)
         elif record.status != FAILED:
-            ours, theirs = earlier.scores(), record.scores()
-            for name in ours.keys() & theirs.keys():
+            ours, theirs = _numbers(kept), _numbers(record)
+            for name in sorted(ours.keys() & theirs.keys()):
                 if not math.isclose(ours[name], theirs[name], rel_tol=tolerance):
                     raise ValueError(
                         f"{study.output} disagrees with an earlier folder on "
-                        f"{_describe(study, record)}: {name.partition('@')[0]} is "
+                        f"{_describe(study, record)}: {name[1]} is "
                         f"{theirs[name]:.10g}, not {ours[name]:.10g}. Nothing was merged. "
                         "If they differ only by their machines' rounding, give --tolerance."
                     )
             fit = None if joined.has_fit(*record[:2]) else records.fit(*record[:2])
-            yield earlier.with_scores(theirs | ours)._replace(fit=fit)
+            yield kept.with_scores(record.scores() | kept.scores())._replace(fit=fit)
+
+
+def _numbers(record: CellRecord) -> dict[tuple[str, str], float]:
+    return {
+        (key, name): value
+        for key, score in record.scores().items()
+        for name, value in by_name(key, score).items()
+        if value is not None
+    }
 
 
 def _describe(study: Study, record: CellRecord) -> str:
@@ -96,8 +108,8 @@ def _joined_study(studies: list[Study]) -> dict[str, Any]:
         joined["factors"] |= other["factors"]
         for name, keys in other["experiments"].items():
             try:
-                earlier = joined["experiments"].get(name, keys)
-                joined["experiments"][name] = _joined_experiment(earlier, keys)
+                first = joined["experiments"].get(name, keys)
+                joined["experiments"][name] = _joined_experiment(first, keys)
             except ValueError as error:
                 raise ValueError(
                     f"{study.output} has another experiment called {name!r}: {error} "
@@ -107,16 +119,18 @@ def _joined_study(studies: list[Study]) -> dict[str, Any]:
 
 
 def _joined_experiment(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    if "noise" in ours or "noise" in theirs:
+        ours, theirs = (keys | {"noise": keys.get("noise", ["poisson"])} for keys in (ours, theirs))
     if lone := sorted(ours.keys() ^ theirs.keys()):
         raise ValueError(f"only one of the two has {lone[0]}.")
-    joined = {}
+    joined: dict[str, Any] = {}
     for key, value in ours.items():
         if key in _ENTRIES:
             joined[key] = _joined_entries(value, theirs[key], sweeps=key != "metrics")
         elif isinstance(value, list):
             joined[key] = _union(value, theirs[key])
-        elif key in ("replicates", "draws"):
-            joined[key] = max(value, theirs[key])
+        elif isinstance(value, int) and isinstance(theirs[key], int):
+            joined[key] = max(value, theirs[key])  # Of draws or replicates.
         elif value == theirs[key]:
             joined[key] = value
         else:
@@ -127,18 +141,22 @@ def _joined_experiment(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str
 def _joined_entries(ours: list[Any], theirs: list[Any], sweeps: bool) -> list[Any]:
     joined = labelled([*map(Entry.model_validate, ours)])
     for name, entry in labelled([*map(Entry.model_validate, theirs)]).items():
-        earlier = joined.setdefault(name, entry)
-        if (earlier.use, earlier.options) == (entry.use, entry.options):
+        first = joined.setdefault(name, entry)
+        if (first.reference, first.options) == (entry.reference, entry.options):
             continue
-        if not sweeps or earlier.use != entry.use or earlier.options.keys() != entry.options.keys():
+        if (
+            not sweeps
+            or first.reference != entry.reference
+            or first.options.keys() != entry.options.keys()
+        ):
             raise ValueError(f"its {name} differs.")
         options = {
             option: value
             if value == entry.options[option]
             else _union(value, entry.options[option])
-            for option, value in earlier.options.items()
+            for option, value in first.options.items()
         }
-        joined[name] = Entry.model_validate({"name": earlier.name, "use": entry.use, **options})
+        joined[name] = first.model_copy(update={"settings": json.dumps(options)})
     return [entry.written() for entry in joined.values()]
 
 
@@ -148,23 +166,20 @@ def _union(ours: Any, theirs: Any) -> list[Any]:
 
 
 def _join_code(studies: list[Study], config: dict[str, Any], output: Output) -> None:
-    """Save modules in which each function is as it was in every folder that used it."""
-    declarations: dict[str, Any] = {}
+    """Save modules and files with which each function is as it was in every folder that used it."""
+    declarations: dict[Reference, Declaration] = {}
+    fingerprints: dict[Reference, str] = {}
     for study in studies:
-        for use, declaration in study.loader.declarations.items():
-            if declarations.setdefault(use, declaration).version != declaration.version:
-                raise ValueError(f"{study.output} was made with another version of {use}.")
-    local = {
-        use
-        for study in studies
-        for use in study.loader.declarations
-        if study.loader.locate(use).sources
-    }
+        for reference, declaration in study.loader.declarations.items():
+            if declarations.setdefault(reference, declaration).version != declaration.version:
+                raise ValueError(f"{study.output} was made with another version of {reference}.")
+            if not (found := study.loader.locate(reference)).installed or found.files:
+                fingerprints[reference] = found.fingerprint
     for preferred in studies:
-        files = (file for s in (*studies, preferred) for file in s.loader.sources.files.values())
-        save_replay(output, config, dict(files), declarations)
+        files = dict(ChainMap(*(study.loader.contents() for study in (preferred, *studies))))
+        save_replay(output, config, files, declarations)
         loader = PluginLoader(output.code)
-        if all(str(loader.locate(use).fingerprint()) == declarations[use].version for use in local):
+        if all(loader.locate(use).fingerprint == wanted for use, wanted in fingerprints.items()):
             return
     raise ValueError(
         "The folders have modules of one name, and none holds all the functions as they were "

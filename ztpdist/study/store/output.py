@@ -66,6 +66,13 @@ class Output:
     def table(self, experiment: str) -> Path:
         return self.folder / f"{experiment}.csv"
 
+    def log(self, step: str) -> Path:
+        return self.logs / f"{step}.log"
+
+    def marker(self, step: str, run: str) -> Path:
+        """Stands for a step's stores, which Snakemake would delete if they were its outputs."""
+        return self.state / f"{step}-{run}.done"
+
     def check_ownership(self, experiments: list[str]) -> None:
         """Refuse a folder in which a run would replace what ztpdist did not make."""
         if self.folder.exists() and not self.folder.is_dir():
@@ -96,7 +103,7 @@ class Output:
         """A link among our own files would turn a write into one outside the folder."""
         folders = [self.state, self.logs, self.figures, *self.folder.glob("*.zarr")]
         paths = [self.tensors, *self.folder.glob(f"{self.database.name}*"), *folders]
-        within = (folder.rglob("*") for folder in folders + [self.tensors] * in_tensors)
+        within = (folder.rglob("*") for folder in folders + [self.tensors, self.code] * in_tensors)
         if link := next(filter(Path.is_symlink, itertools.chain(paths, *within)), None):
             raise ValueError(
                 f"{link} is a symbolic link, and ztpdist writes through none. "

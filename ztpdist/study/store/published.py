@@ -1,22 +1,24 @@
 """Which results to publish, when some are of an earlier release or their records are gone."""
 
 import json
-from typing import Any
 
 import xarray as xr
 
 from ztpdist.io.writing import FORMAT_KEY, check_format
 from ztpdist.io.zarr_store import open_dataset
 from ztpdist.study.config import cells
-from ztpdist.study.config.cells import Study, Sweep, label
+from ztpdist.study.config.axes import label
+from ztpdist.study.config.study import Study
+from ztpdist.study.config.sweep import Sweep
 from ztpdist.study.store.database import NOT_ASKED, PENDING, CellDatabase
+from ztpdist.study.store.draws import with_needed_draws
 from ztpdist.study.store.manifest import Manifest
 from ztpdist.study.store.output import Output
 
 DATASET_FORMAT = 2
 """Format 2 renamed the dimension `method` to `estimator`."""
 
-_EARLIER_NUMERICS = (
+_OLD_NUMERICS = (
     "These cells were fitted by an earlier release of ztpdist, whose numerics differ. "
     "`ztpdist run` fits them anew."
 )
@@ -26,20 +28,24 @@ _PUBLISHED = (
 )
 
 
-def fullest_numerics(sweep: Sweep, records: CellDatabase) -> tuple[int, int]:
-    """The newest numerics of those with the most of the sweep's cells, and how many that is.
+def as_fitted(sweep: Sweep, records: CellDatabase) -> tuple[Sweep, int, int]:
+    """The sweep with its draws, under the newest numerics of those with the most of its cells.
+    Then come those numerics, and the number of cells.
 
     One experiment never mixes two, and a rerun replaces its results once it has caught up.
     """
-    held, numerics = max(
-        (sum(records.count(group.key_under(n), sweep.replicates) for group in sweep.asked), n)
-        for n in range(1, cells.NUMERICS + 1)
-    )
-    return numerics, held
+    found = []
+    for numerics in range(cells.NUMERICS, 0, -1):
+        drawn = with_needed_draws(sweep, records, numerics)
+        held = sum(records.count(g.key_under(numerics), sweep.replicates) for g in drawn.asked)
+        found.append((drawn, numerics, held))
+        if held == drawn.size:
+            return found[-1]
+    return max(found, key=lambda candidate: candidate[-1])
 
 
-def origin(numerics: int) -> dict[str, Any]:
-    note = {} if numerics == cells.NUMERICS else {"note": _EARLIER_NUMERICS}
+def origin(numerics: int) -> dict[str, object]:
+    note = {} if numerics == cells.NUMERICS else {"note": _OLD_NUMERICS}
     return {"numerics_version": numerics, **note}
 
 

@@ -3,16 +3,20 @@
 import json
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ztpdist.io.writing import replacing
-from ztpdist.plugins.loader import Declaration
-from ztpdist.plugins.read_only import ReadOnlyLoader
-from ztpdist.study.config.cells import Study
+from ztpdist.model.generators import DEFAULTS
+from ztpdist.plugins.files import write_files
+from ztpdist.plugins.loader import Declaration, PluginLoader, Reference
+from ztpdist.plugins.read_only import ReadOnlyLoader, StoredLoader
 from ztpdist.study.config.data import is_stored_tensor
 from ztpdist.study.config.schema import Config, load_config
+from ztpdist.study.config.study import Study
 from ztpdist.study.config.study_file import write_study_file
+from ztpdist.study.store.manifest import Manifest
 from ztpdist.study.store.output import Output
 
 _DECLARATIONS = "functions.json"
@@ -23,15 +27,17 @@ _HEADING = """\
 
 
 def written_out(study: Study) -> dict[str, Any]:
-    """The study with nothing left to defaults or to files outside its output folder."""
+    """The study with nothing left to our defaults or to files outside its output folder."""
     config, experiments = study.config, {}
     for sweep in study.sweeps:
-        given = config.completed(config.experiments[sweep.name])
-        experiments[sweep.name] = keys = given.written_out()
-        if given.data is not None:
-            stored = Output(Path()).tensors / sweep.asked[0].setting.store
-            keys["data"] = stored.as_posix()
+        plugins = {plugin for group in filter(None, sweep.points) for plugin in group.plugins}
+        unset = DEFAULTS.keys() - sweep.given.model_fields_set
+        theirs = [name for name in unset if any(plugin.has_default(name) for plugin in plugins)]
+        experiments[sweep.name] = keys = sweep.given.written_out(but=theirs)
+        if sweep.given.data is not None:
+            keys["data"] = (Output(Path()).tensors / sweep.asked[0].setting.store).as_posix()
     return {
+        **({"title": config.title} if config.title else {}),
         "output": config.output,
         "code": Output(Path()).code.name,
         "seed": config.seed,
@@ -41,23 +47,23 @@ def written_out(study: Study) -> dict[str, Any]:
 
 
 def write_replay(study: Study) -> None:
-    modules = dict(study.loader.sources.files.values())
-    save_replay(Output(study.output), written_out(study), modules, study.loader.declarations)
+    loader = study.loader
+    save_replay(Output(study.output), written_out(study), loader.contents(), loader.declarations)
 
 
 def save_replay(
     output: Output,
-    config: Mapping[str, Any],
-    modules: Mapping[str, bytes],
-    declarations: Mapping[str, Any],
+    config: Mapping[str, object],
+    files: Mapping[str, bytes | Path],
+    declarations: Mapping[Reference, Declaration],
 ) -> None:
+    if _DECLARATIONS in files:
+        raise ValueError(f"ztpdist needs the name {_DECLARATIONS}. Give your file another.")
     if declarations or output.code.exists():
+        stored = json.dumps({str(reference): known for reference, known in declarations.items()})
         with replacing(output.code) as draft:
-            draft.mkdir()
-            (draft / _DECLARATIONS).write_text(json.dumps(declarations), "utf-8")
-            for name, source in modules.items():
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).write_bytes(source)
+            write_files(draft, {**files, _DECLARATIONS: stored.encode()})
+        Manifest.read(output).write(output, [output.code])
     write_study_file(output.replay, config, _HEADING)
 
 
@@ -80,22 +86,29 @@ def stored_study(folder: str | Path) -> Study:
                 f"{output.replay} names {data.file}, which is no tensor that a run stored. "
                 "`ztpdist run` on the original study file stores it again."
             )
-    return Study(config, ReadOnlyLoader(config.code, _declarations(config), as_stored=True))
+    return Study.of(config, loader_for(config, StoredLoader), as_stored=True)
 
 
 def described_study(file: str | Path, overrides: Mapping[str, object] | None = None) -> Study:
     """The study of a study file as it is now. It imports none of its functions either."""
     return Study.load(
-        file,
-        overrides=overrides,
-        loader_for=lambda config: ReadOnlyLoader(config.code, _declarations(config)),
+        file, overrides=overrides, loader_for=partial(loader_for, kind=ReadOnlyLoader)
     )
 
 
-def _declarations(config: Config) -> dict[str, Declaration]:
-    """What the last run learned by importing the user's functions."""
-    path = Output(Path(config.output).expanduser()).code / _DECLARATIONS
+def runnable_study(*files: str | Path, overrides: Mapping[str, object] | None = None) -> Study:
+    """The same, with its functions imported."""
+    return Study.load(*files, overrides=overrides, loader_for=loader_for)
+
+
+def loader_for(config: Config, kind: type[PluginLoader] = PluginLoader) -> PluginLoader:
+    """One that knows what the last run learned by importing the user's functions."""
+    output = Output(Path(config.output).expanduser())
     try:
-        return {use: Declaration(*known) for use, known in json.loads(path.read_bytes()).items()}
+        listed = json.loads((output.code / _DECLARATIONS).read_bytes())
+        stored = {use: Declaration(*known) for use, known in listed.items()}
     except OSError, ValueError, TypeError, AttributeError:
-        return {}
+        stored = {}
+    manifest = Manifest.read(output)
+    intact = bool(manifest.files_in(output.code)) and manifest.finds_intact(output, output.code)
+    return kind(config.code, output.code, stored, intact)

@@ -20,7 +20,7 @@ from ztpdist.study.store.database import (
 # A place in the table is one number: its key, and then this many bits for its replicate.
 _REPLICATE_BITS = 32
 _END = 2 ** (128 + _REPLICATE_BITS)
-_UNREADABLE = (sqlite3.DatabaseError, ValueError, TypeError, MemoryError)
+_UNREADABLE = (sqlite3.DatabaseError, ValueError, TypeError, AttributeError, MemoryError)
 
 
 def repair(path: Path) -> str:
@@ -86,7 +86,7 @@ def _is_whole(record: CellRecord) -> bool:
     return bool(
         re.fullmatch(r"[0-9a-f]{32}", record.key)
         and 0 <= record.replicate < 2**_REPLICATE_BITS
-        and re.fullmatch(r"[a-z_]+", record.status)
+        and record.status.isprintable()
         and isinstance(record.reason, str)
         and isinstance(record.measured(), dict)
         and (record.status == FAILED) != isinstance(record.seconds, float)

@@ -30,6 +30,8 @@ FORMAT = 2
 MISSING = -1
 """The fill value. Zarr reads a lost chunk as its fill, so that must be no count and no rate."""
 
+type Chunks = Callable[[Region], np.ndarray]
+
 _UNREADABLE = (OSError, ValueError, KeyError, RuntimeError, TypeError)
 
 
@@ -43,13 +45,13 @@ class StoredTensor:
     def __init__(self, folder: Path, setting: Setting | DataSetting) -> None:
         self.path, self.setting = folder / setting.store, setting
         self.failure = self.path.with_suffix(".failed")
-        self._arrays: dict[str, Any] = {}
+        self._arrays: dict[str, zarr.Array] = {}
 
     def read(self, name: str, region: Region = ()) -> np.ndarray:
         try:
             if name not in self._arrays:
                 self._arrays[name] = zarr.open_array(checked_store(self.path / name), mode="r")
-            values = self._arrays[name][region]
+            values = np.asarray(self._arrays[name][region])
         except _UNREADABLE as error:
             raise self._damaged(name, error) from None
         if np.any(values < 0):
@@ -82,7 +84,9 @@ def _chunk_tasks(folder: Path, setting: Setting | DataSetting) -> Iterator[Calla
     chunks = list(regions(setting.grid.edges))
     modes = [f"mode_{n}" for n in range(len(setting.shape))]
 
-    def tasks(name: str, draw: Any, where: list[Region], **layout: Any) -> list[Any]:
+    def tasks(
+        name: str, draw: Chunks, where: list[Region], **layout: object
+    ) -> list[Callable[[], bool]]:
         array = _ensure_array(stored.path / name, **layout)
         return [partial(_ensure_chunk, stored, name, array, draw, region) for region in where]
 
@@ -100,23 +104,42 @@ def _chunk_tasks(folder: Path, setting: Setting | DataSetting) -> Iterator[Calla
         whole = {"shape": factor.shape, "chunks": factor.shape, "dtype": "float64"}
         names = [modes[n], "component"]
         yield from tasks(f"factor_{n}", factor.__getitem__, [()], dimension_names=names, **whole)
-    if isinstance(truth, CPModel):
-        greatest = np.prod([factor.max(axis=0) for factor in factors], axis=0).sum()
-    else:
-        greatest = truth.rates.max()
-    dtype = np.min_scalar_type(-int(greatest + 12 * math.sqrt(greatest) + 50))
-    yield from tasks("counts", partial(setting.draw_counts, truth), chunks, dtype=dtype, **grid)
+    try:
+        counts = _counts(stored, setting, truth)
+    except PluginFailed as error:
+        write_text(stored.failure, str(error))
+        return
+    yield from tasks("counts", counts, chunks, dtype=_count_type(setting, truth), **grid)
     if math.prod(setting.shape) <= DENSE_RATES_UP_TO or not factors:
         yield from tasks("rates", partial(rates_within, truth), chunks, dtype="float64", **grid)
 
 
+def _counts(stored: StoredTensor, setting: Setting, truth: Truth) -> Chunks:
+    if setting.noise.version:  # It may be slow, or may not draw the same again.
+        with suppress(DamagedTensor):
+            return stored.read("counts").__getitem__
+        shutil.rmtree(stored.path / "counts", ignore_errors=True)
+    return setting.counts_from(truth)
+
+
+def _count_type(setting: Setting, truth: Truth) -> np.dtype:
+    """As few bytes as will do. A Poisson count is never 12 standard deviations above its rate."""
+    if not setting.noise.is_poisson:
+        return np.dtype(np.int64)
+    if isinstance(truth, CPModel):
+        greatest = np.prod([factor.max(axis=0) for factor in truth.factors], axis=0).sum()
+    else:
+        greatest = truth.rates.max()
+    return np.min_scalar_type(-int(greatest + 12 * math.sqrt(greatest) + 50))
+
+
 def _truth(stored: StoredTensor, setting: Setting) -> Truth | None:
     """None if the generator fails, whose reason is then left for the setting's cells."""
+    stored.failure.unlink(missing_ok=True)
     if setting.generator.version:  # It may be slow, or may not draw the same again.
         with suppress(DamagedTensor):
             return stored.truth()
         shutil.rmtree(stored.path, ignore_errors=True)
-    stored.failure.unlink(missing_ok=True)
     try:
         return setting.draw_rates()
     except PluginFailed as error:
@@ -126,7 +149,8 @@ def _truth(stored: StoredTensor, setting: Setting) -> Truth | None:
 
 def _data(setting: DataSetting, name: str) -> np.ndarray:
     """The counts as they were when the identity was taken, whatever the file holds now."""
-    counts: Any = setting.counts
+    counts = setting.counts
+    assert counts is not None  # Only a worker's copy lacks them.
     if isinstance(counts, Path):
         original = StoredTensor(counts.parent, setting)
         original.path = counts
@@ -135,7 +159,7 @@ def _data(setting: DataSetting, name: str) -> np.ndarray:
     return dense if name == "counts" else np.where(np.isnan(dense), 1.0, counts.dense_exposure())
 
 
-def _ensure_group(path: Path, described: dict[str, Any]) -> None:
+def _ensure_group(path: Path, described: dict[str, object]) -> None:
     attributes = json.loads(json.dumps({FORMAT_KEY: FORMAT, **described}))
     try:
         group = zarr.open_group(checked_store(path, write=True), mode="r+")
@@ -149,7 +173,7 @@ def _ensure_group(path: Path, described: dict[str, Any]) -> None:
             group.update_attributes(attributes)
 
 
-def _ensure_array(path: Path, **layout: Any) -> Any:
+def _ensure_array(path: Path, **layout: Any) -> zarr.Array:
     try:
         array = zarr.open_array(checked_store(path, write=True), mode="r+")
         if (array.shape, array.chunks, array.fill_value) == (
@@ -165,7 +189,9 @@ def _ensure_array(path: Path, **layout: Any) -> Any:
     return zarr.create_array(path, fill_value=MISSING, compressors=codecs, **layout)
 
 
-def _ensure_chunk(stored: StoredTensor, name: str, array: Any, draw: Any, region: Region) -> bool:
+def _ensure_chunk(
+    stored: StoredTensor, name: str, array: zarr.Array, draw: Chunks, region: Region
+) -> bool:
     try:
         stored.read(name, region)
     except DamagedTensor:

@@ -1,0 +1,19 @@
+# A methods paper's whole simulation: an estimator with intervals, from intervals_lab.py, beside three
+# of ours. The counts are Poisson or overdispersed, and are lost at random or more often at high rates.
+title: Estimating a total from counts with false zeros
+output: results-intervals
+draws: {precision: 0.05, at_least: 20, at_most: 100}
+replicates: 1
+methods: [ztp, zip, auto, {name: EM, use: "intervals_lab:em"}]
+metrics: [total, coverage, {use: factor_match_score, weights: true}]
+
+experiments:
+  losses:
+    size: 15
+    rank: 2
+    generator: gamma
+    beta: 5
+    alpha: 5
+    noise: [poisson, {use: nb, dispersion: 0.3}]
+    sampling: [{name: at random, use: bernoulli}, {name: at high rates, use: "intervals_lab:overload"}]
+    fraction: [0.5, 0.7, 0.9]
