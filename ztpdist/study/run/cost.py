@@ -9,7 +9,7 @@ from ztpdist.model.simulation import Setting
 from ztpdist.results.packed import MOST_BYTES
 from ztpdist.study.config.cells import Group
 from ztpdist.study.config.data import DataSetting
-from ztpdist.study.store.output import DENSE_RATES_UP_TO
+from ztpdist.study.store.output import keeps_dense_rates
 
 WORKER_BYTES = 400e6
 RESULT_BYTES = 900
@@ -79,7 +79,7 @@ def can_spread(group: Group) -> bool:
 def disk(setting: Setting | DataSetting) -> float:
     cells = math.prod(setting.shape)
     count_bytes = (2 + math.log2(1 + 2 * setting.mean_rate) / 2) / 8
-    dense = isinstance(setting, Setting) and cells <= DENSE_RATES_UP_TO
+    dense = isinstance(setting, Setting) and keeps_dense_rates(setting)
     return cells * (count_bytes + 7 * dense) + 50e3
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +10,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ztpdist.io.writing import FORMAT_KEY, LEFTOVERS, check_format, write_text
+from ztpdist.model.simulation import Setting
 from ztpdist.study.config.study_file import REPLAY_FILE, STATE_FOLDER
 from ztpdist.study.store.processes import Process
 
 FORMAT = 2
-DENSE_RATES_UP_TO = 2**24
-"""`tensors` holds M dense, besides its factors, up to this many cells."""
 PUBLISH_SECONDS = 600
 ORPHAN_SECONDS = 15
 """How long to wait for the job of a killed run, which exits within 10 seconds."""
+
+
+def keeps_dense_rates(setting: Setting) -> bool:
+    """Whether `tensors` holds M dense, besides its factors. It takes far more disk than X."""
+    return math.prod(setting.shape) <= 2**24 and not setting.draw
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ztpdist.model.returned import UNKNOWN_RANK
 from ztpdist.model.simulation import Setting, Truth, rates_within
 from ztpdist.plugins import PluginFailed
 from ztpdist.study.config.data import DataSetting
-from ztpdist.study.store.output import DENSE_RATES_UP_TO
+from ztpdist.study.store.output import keeps_dense_rates
 
 FORMAT = 2
 """Format 2 added rates with no factors, and the attributes from which data can be replayed."""
@@ -110,7 +110,7 @@ def _chunk_tasks(folder: Path, setting: Setting | DataSetting) -> Iterator[Calla
         write_text(stored.failure, str(error))
         return
     yield from tasks("counts", counts, chunks, dtype=_count_type(setting, truth), **grid)
-    if math.prod(setting.shape) <= DENSE_RATES_UP_TO or not factors:
+    if keeps_dense_rates(setting) or not factors:
         yield from tasks("rates", partial(rates_within, truth), chunks, dtype="float64", **grid)
 
 
