@@ -18,6 +18,9 @@ def arguments(description, parts):
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--repeats", type=int, default=4, help="of each pattern of gaps")
+    parser.add_argument(
+        "--years", type=int, nargs=2, default=(2023, 2022), help="Auckland's, Münster's"
+    )
     args = parser.parse_args()
     for name in args.parts or parts:
         print(f"\n## {name}", flush=True)
@@ -28,6 +31,24 @@ def auckland(folder, year):
     path = folder / f"auckland_pedestrians_{year}.csv.gz"
     counts = ztpdist.read_counts(path, "date,hour", wide="site", ignore="year")
     return counts.to_xarray().transpose("site", ...)
+
+
+def hourly_years(folder, years):
+    """A year of each city as a table of hours by sites, and the sites with no long fault."""
+    counts = auckland(folder, years[0])
+    table = counts.stack(time=("date", "hour")).to_pandas().T
+    table.index = pd.date_range(counts.date.values[0], periods=len(table), freq="h", name="time")
+    bicycles = pd.read_csv(folder / "muenster_2020_2023.csv.gz", index_col=0, parse_dates=True)
+    bicycles = bicycles.loc[str(years[1])].resample("h").sum(min_count=4)
+    found = {}
+    for name, own in (("Auckland", table), ("Münster", bicycles)):
+        own = own.dropna(axis=1, how="all").rename_axis(index="time", columns="site")
+        found[name] = own, own.columns[(own.resample("D").sum() > 0).mean() > 0.95].tolist()
+    return found
+
+
+def labelled(table):
+    return xr.DataArray(table)
 
 
 def hangzhou(folder):

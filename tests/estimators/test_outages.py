@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from series import daily, steady
 
 import ztpdist
 from ztpdist.model.counters import counters, outages
@@ -11,11 +12,6 @@ from ztpdist.model.counters import counters, outages
 
 def flagged(fit):
     return np.asarray(fit.false_zero_probability()) > 0.5
-
-
-def daily(values, start="2021-01-01"):
-    dates = pd.date_range(start, periods=values.shape[-1])
-    return xr.DataArray(values, {"site": range(len(values)), "date": dates})
 
 
 @pytest.fixture(scope="module")
@@ -166,58 +162,12 @@ def test_small_records_get_sane_answers(shape, time, rate):
     assert totals.total == pytest.approx(totals.observed + rate, rel=0.35)
 
 
-def test_days_that_do_not_exist_are_no_outage():
-    coords = {"site": range(4), "year": [2023], "month": range(1, 7), "day": range(1, 32)}
-    counts = xr.DataArray(np.random.default_rng(0).poisson(50, (4, 1, 6, 31)), coords)
-    counts[:, 0, 1, 28:] = counts[:, 0, [3, 5], 30] = 0
-    assert ztpdist.fit(counts).totals().total[0] == pytest.approx(counts.sum())
-
-
 @pytest.mark.parametrize(
     ("time", "cause"), [("dat", "Did you mean 'date'"), (3, "no axis 3"), ([1, "date"], "twice")]
 )
 def test_a_wrong_time_mode_is_named(true, time, cause):
     with pytest.raises(ValueError, match=cause):
         ztpdist.fit(true, time=time)
-
-
-def steady(dates, seed=0):
-    counts = np.random.default_rng(seed).poisson([[50], [100], [150]], (3, len(dates)))
-    return xr.DataArray(counts.astype(float), {"site": list("ABC"), "date": dates})
-
-
-def test_dates_with_no_row_are_filled_and_weekends_are_not():
-    true = steady(pd.date_range("2024-01-01", periods=90))
-    fit = ztpdist.fit(true.drop_isel(date=range(35, 50)))
-    assert fit.totals().total[0] == pytest.approx(float(true.sum()), rel=0.01)
-    assert fit.events().kind.tolist() == ["blank"]
-    weekdays = true[:, true.date.dt.weekday < 5]
-    fit = ztpdist.fit(weekdays)
-    assert (fit.totals().total[0], fit.shape) == (weekdays.sum(), weekdays.shape)
-
-
-@pytest.mark.parametrize("fill", [0, np.nan])
-@pytest.mark.parametrize("unit", ["week", "month"])
-def test_nothing_is_filled_outside_the_record(unit, fill):
-    dates = pd.date_range("2019-04-01", "2023-09-01", freq={"week": "W-THU", "month": "MS"}[unit])
-    table = steady(dates).to_series().reset_index(name="n")
-    table["year"], table["month"] = table.date.dt.year, table.date.dt.month_name()
-    table["week"] = table.date.dt.isocalendar().week.astype(int)
-    counts = table.set_index(["site", "year", unit]).n.to_xarray().fillna(fill)
-    fit = ztpdist.fit(counts.sel(year=slice(2022)))
-    assert fit.totals().total[0] == pytest.approx(table.n[table.year < 2023].sum(), rel=1e-3)
-    checked = fit.check(counts.sel(year=[2023]))
-    assert checked.totals().total[0] == pytest.approx(table.n[table.year == 2023].sum(), rel=1e-3)
-
-
-def test_a_closure_that_comes_back_each_year_is_no_outage():
-    counts = steady(pd.date_range("2021-01-01", "2024-03-31"))
-    counts[0, counts.date.dt.month.isin([11, 12, 1, 2])] = 0
-    counts[:, counts.date.dt.strftime("%m-%d") == "12-25"] = 0
-    counts.loc["B", "2022-06-01":"2022-06-30"] = 0
-    fit = ztpdist.fit(counts.loc[:, :"2023-09-30"])
-    assert fit.outages()[["site", "cells"]].values.tolist() == [["B", 30]]
-    assert fit.check(counts.loc[:, "2023-10-01":]).outages().empty
 
 
 def test_one_lost_step_is_an_outage_in_a_fit_and_in_a_check():
@@ -249,18 +199,9 @@ def test_every_kind_of_date_is_time(convert):
     assert len(fit.totals("row:month")) == 2
 
 
-def test_a_known_closure_covers_blank_cells_and_whole_months():
-    counts = steady(pd.date_range("2024-01-01", periods=120))
-    counts[0, :60], counts[1, 40:50] = np.nan, 0
-    rows = [("A", "", "29/02/2024"), ("B", "01/02/2024", "2024-02")]
-    known = [dict(zip(("site", "start", "end"), row, strict=True), probability=0) for row in rows]
-    table = ztpdist.fit(counts, known=known).totals(0)
-    assert (table.total == table.observed).all()
-
-
 def test_species_that_come_and_go_are_not_filled_in(shared_data):
     counts = ztpdist.read_counts(shared_data / "portal_surveys.csv", "plot_id,species_id,year")
-    assert ztpdist.fit(counts).totals().total[0] < 1.025 * counts.total
+    assert ztpdist.fit(counts).totals().total[0] < 1.02 * counts.total
 
 
 @pytest.mark.parametrize("kind", ["an epidemic", "overdispersed", "weekdays"])
@@ -283,47 +224,12 @@ def test_lone_losses_in_one_series_are_still_found():
     assert fit.totals().total[0] == pytest.approx(true.sum(), rel=0.05)
 
 
-@pytest.mark.parametrize(("end", "fill"), [("10-31", 0), ("04-30", 0), ("12-31", np.nan)])
-def test_a_gap_that_joins_a_yearly_closure_is_filled_in_season_alone(end, fill):
-    true = steady(pd.date_range("2020-01-01", "2023-12-31"))
-    true[0, ~true.date.dt.month.isin(range(4, 11))] = 0
-    counts = true.copy()
-    counts.loc["A", "2022-04-01" : f"2022-{end}"] = fill
-    added = (ztpdist.fit(counts).completed() - counts.fillna(0))[0]
-    assert float(added.sum()) == pytest.approx(int((true - counts.fillna(0)).sum()), rel=0.1)
-    assert added[true[0] == 0].sum() < 1
-
-
-def test_a_check_finds_a_site_that_fails_to_reopen():
-    counts = steady(pd.date_range("2020-01-01", "2023-04-30"))
-    counts[:, ~counts.date.dt.month.isin(range(4, 11))] = counts[0, -30:] = 0
-    found = ztpdist.fit(counts[:, :-61]).check(counts[:, -61:]).outages()
-    assert found[["site", "cells"]].values.tolist() == [["A", 30]]
-
-
 def test_sure_losses_are_found_however_rare_and_in_a_check_however_common():
     counts = daily(np.random.default_rng(0).poisson(1000, (30, 200)))
     counts[0, 100] = counts[:10, 172::4] = counts[4:, 173::4] = 0
     fit = ztpdist.fit(counts[:, :170])
     assert fit.outages().cells.tolist() == [1]
     assert np.array_equal(flagged(fit.check(counts[:, 170:])), counts[:, 170:] == 0)
-
-
-def test_the_last_months_of_a_year_can_be_called_lost():
-    coords = {"site": list("AB"), "year": range(2019, 2024), "month": range(1, 13)}
-    counts = xr.DataArray(np.random.default_rng(0).poisson(100, (2, 5, 12)), coords)
-    counts[:, -1, 6:] = 0
-    assert "outside the record" in ztpdist.fit(counts).totals("year").note[4]
-    for end, total in (("2023-12", 2400), ("", 1200)):
-        known = [{"site": "", "start": "2023-05", "end": end}]
-        assert ztpdist.fit(counts, known=known).totals("year").total[4] == pytest.approx(total, 0.1)
-
-
-@pytest.mark.parametrize("step", ["3D", "6D", "7h"])
-def test_any_even_schedule_fits(step):
-    counts = steady(pd.date_range("2024-01-01", periods=120, freq=step))
-    counts[1, 50:60] = 0
-    assert ztpdist.fit(counts).outages().cells.tolist() == [10]
 
 
 def test_irregular_visits_can_be_checked():
@@ -339,17 +245,6 @@ def test_trusted_zeros_hide_no_outage_beside_them():
     counts[0, 50:100], trusted[0, 50:80] = 0, True
     table = ztpdist.fit(counts, trusted=trusted).outages()
     assert (table.cells.tolist(), table.lost[0]) == ([20], pytest.approx(20 * 50, rel=0.1))
-
-
-def test_a_channel_with_no_count_is_noted():
-    rates = np.array([[50, 5], [8, 70], [30, 30], [90, 10]])[:, :, None] * np.ones(60)
-    counts = xr.DataArray(1.0 * np.random.default_rng(0).poisson(rates), dims=("a", "b", "day"))
-    counts[0, 0], counts[1, 0] = np.nan, 0
-    fit = ztpdist.fit(counts)
-    totals, whole = fit.totals("a"), fit.totals("a", extrapolate=True)
-    assert totals.total.values == pytest.approx(totals.observed, abs=1)
-    assert totals.note.str.contains("out of service").tolist() == [True, True, False, False]
-    assert whole.low[0] < 55 * 60 < whole.high[0]
 
 
 def test_a_blackout_at_the_end_allows_for_the_drift_that_all_share():

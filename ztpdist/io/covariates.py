@@ -49,7 +49,7 @@ def read_covariates(source: Source, timeline: Timeline) -> pd.DataFrame:
             if at not in own:
                 table[series[fold(name)]] = labels.index(series[fold(name)], texts.to_numpy(str))
             elif at != when:
-                table[f"covariate {name}"] = _values(texts, name, sheet.usual_decimal or ".")
+                table[f"covariate {name}"] = _values(texts, name)
         if len(own) < 2:
             raise ValueError("covariates need a column of times, and at least one of values.")
         if timeline.times is None:
@@ -61,10 +61,12 @@ def read_covariates(source: Source, timeline: Timeline) -> pd.DataFrame:
     return pd.DataFrame(table, times)
 
 
-def _values(texts: pd.Series, name: str, decimal: str) -> np.ndarray:
+def _values(texts: pd.Series, name: str) -> np.ndarray:
     """Numbers if most entries are, with any others as gaps. Otherwise words."""
     texts = texts.astype(object).mask(texts == "")
-    numbers = pd.to_numeric(texts.str.replace(decimal, "."), errors="coerce").to_numpy(float)
+    readings = (texts.str.replace(",", ""), texts.str.replace(".", "").str.replace(",", "."))
+    comma = texts.str.contains(r",(?:\d\d?|\d{4,})$").any()  # No thousands are written so.
+    numbers = pd.to_numeric(readings[int(comma)], errors="coerce").to_numpy(float)
     if np.isfinite(numbers).sum() >= 0.5 * texts.count():
         return np.where(np.isfinite(numbers), numbers, np.nan)
     if texts.nunique() > MAX_WORDS:

@@ -1,11 +1,11 @@
 """The expected counts and the regimes of some series, each fitted in turn given the other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
-from ztpdist.data.cells import last_where, stretches, sums_by
+from ztpdist.data.cells import last_where
 from ztpdist.engine.kernel.kalman import MEMORIES
 from ztpdist.engine.placement import Threads
 from ztpdist.estimators.temporal.calendar import Regressors
@@ -13,48 +13,13 @@ from ztpdist.estimators.temporal.expectation import Expectation
 from ztpdist.estimators.temporal.hidden_chain import HiddenChain
 from ztpdist.estimators.temporal.noise import Noise, chance
 from ztpdist.estimators.temporal.regimes import POSSIBLE, REGIMES, Evidence
+from ztpdist.estimators.temporal.series import Series, far_out
 
-_FAR = 8  # At first, a count is left out if it is so many times more or less than a usual one.
 _POOLED_DAYS = 10
 _PASSES = 3  # Updates of the daily variances in each round.
 
 # How far each drift moves a level from day to day. Most of the quickest is taken as noise instead.
 _MOVES = (1 - np.exp(-2 / np.array(MEMORIES))) * [0.25, 1, 1]
-
-
-@dataclass(frozen=True, eq=False)
-class Series:
-    """Matrices by series and step.
-
-    Attributes:
-        usable: True where a count was due and has a value, which may be right.
-        judged: Those of them that the model is to judge, since nobody has.
-        blank: True where a count was due and has no value.
-        at_risk: False where a zero is known to be true.
-        day: The steps in a day.
-        single: False where each row is the sum of several series.
-    """
-
-    counts: np.ndarray
-    exposure: np.ndarray
-    usable: np.ndarray
-    judged: np.ndarray
-    blank: np.ndarray
-    closed: np.ndarray
-    at_risk: np.ndarray
-    day: int
-    single: bool = True
-
-    def rows(self, rows: np.ndarray) -> Series:
-        if len(rows) == len(self.counts):
-            return self
-        return replace(self, **{n: a[rows] for n, a in vars(self).items() if np.ndim(a)})
-
-    def daily(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix.reshape(len(matrix), -1, self.day).sum(axis=2)
-
-    def by_step(self, daily: np.ndarray) -> np.ndarray:
-        return np.repeat(daily, self.day, axis=1)
 
 
 class FaultModel:
@@ -80,7 +45,7 @@ class FaultModel:
         self.lone = np.zeros(series.counts.shape, np.float32)
         self.uneven = False
         self._counts, self._rounds = series.counts, 0
-        self.weights = (series.usable & ~_far_out(series)).astype(np.float32)
+        self.weights = (series.usable & ~far_out(series)).astype(np.float32)
         self.expectation = Expectation(
             series.counts, self.weights, series.exposure * ~series.closed, groupings, regressors
         )
@@ -233,31 +198,3 @@ class FaultModel:
             day,
             self.series.single,
         )
-
-
-def _far_out(series: Series) -> np.ndarray:
-    """The counts that are far from their series' usual one at that time of day.
-
-    An epidemic or a season gets there by degrees, and a lockdown is shared by most series.
-    """
-    shape = (len(series.counts), -1, series.day)
-    positive = (series.usable & (series.counts > 0)).reshape(shape)
-    exposure = series.exposure.clip(1e-30).reshape(shape)
-    logs = np.log(series.counts.reshape(shape).clip(1) / exposure) * positive
-    size = logs.sum((1, 2), keepdims=True) / positive.sum((1, 2), keepdims=True).clip(1)
-    hour = ((logs - size) * positive).sum((0, 1)) / positive.sum((0, 1)).clip(1)
-    usual = (logs.sum(1, keepdims=True) + size + hour) / (positive.sum(1, keepdims=True) + 1)
-    usual = (np.exp(usual) * exposure).reshape(series.counts.shape)
-    excess = np.where(series.judged, np.log((series.counts + 0.5) / (usual + 0.5)), 0)
-    before = last_where(series.judged)
-    after = excess.shape[1] - 1 - last_where(series.judged[:, ::-1])[:, ::-1]
-    far = np.zeros(usual.shape, bool)
-    for way in (-1, 1):
-        side = (way * excess > np.log(_FAR)) & (np.abs(series.counts - usual) > 4)
-        runs = stretches(side, ~series.judged | ~side & (way * excess > 0) & (series.counts == 0))
-        padded = np.pad(way * excess, ((0, 0), (0, 1)), constant_values=np.inf)
-        beside = np.minimum(*(np.take_along_axis(padded, at, axis=1) for at in (before, after)))
-        sudden = np.append(sums_by(runs, beside < np.log(2)) > 0, False)[runs]
-        shared = (side & (series.counts > 0)).sum(0) > np.maximum(positive.sum(0).ravel() / 2, 1)
-        far |= sudden & ~shared
-    return far

@@ -15,12 +15,13 @@ from ztpdist.data.time import Timeline
 from ztpdist.engine.lbfgsb import one_blas_thread
 from ztpdist.engine.placement import Threads
 from ztpdist.estimators.temporal.calendar import Regressors, holiday_days
-from ztpdist.estimators.temporal.faults import FaultModel, Series
+from ztpdist.estimators.temporal.faults import FaultModel
 from ztpdist.estimators.temporal.listing import EventList
 from ztpdist.estimators.temporal.noise import deviance
 from ztpdist.estimators.temporal.record import Record
 from ztpdist.estimators.temporal.regimes import POSSIBLE, REGIMES
 from ztpdist.estimators.temporal.schedule import Schedule, find_schedule
+from ztpdist.estimators.temporal.series import Series
 from ztpdist.estimators.temporal.statements import KINDS_OF_SILENCE, Statements
 from ztpdist.results.level_errors import LevelErrors
 from ztpdist.results.timed_imputation import Reconstruction
