@@ -3,7 +3,6 @@
 import pickle
 import shutil
 import sys
-import threading
 import types
 import zlib
 from collections.abc import Callable
@@ -16,6 +15,7 @@ import numba
 import numpy as np
 from filelock import FileLock
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 
 from ztpdist.engine.kernel.cache_folder import cache_folder
 
@@ -28,7 +28,6 @@ REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32
 """The widest vector. Narrower CPUs split these in two."""
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_ONE_THREAD = threading.Lock()
 _MOST_SECONDS_TO_WAIT = 120
 
 helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
@@ -42,7 +41,7 @@ def array(element: Any, dimensions: int = 1, writable: bool = False) -> Any:
 
 def compiled(function: Callable[..., Any], *argument_types: Any) -> Any:
     """`function`, compiled for exactly these types."""
-    with _ONE_THREAD:
+    with global_compiler_lock:  # A study times this lock, to leave compiling out of a fit's time.
         return _compiled(function, argument_types)
 
 

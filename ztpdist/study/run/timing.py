@@ -23,24 +23,19 @@ class Timed(NamedTuple):
 
 def timed_fit(method: Method, fit: Callable[[], Estimate], may_repeat: bool) -> Timed:
     """A short fit that warmed the worker up is made again. Its seed makes it the same fit."""
-    versions = {plugin.version for plugin in method.plugins}
-    for plugin in method.plugins if not versions <= _called else ():
+    uncalled = [plugin for plugin in method.plugins if plugin.version not in _called]
+    for plugin in uncalled:
         plugin.preload()
-    modules, used = len(sys.modules), time.process_time()
-    first, compiling = _without_compiling(method, fit)
-    cold = compiling > 0 or len(sys.modules) > modules or not versions <= _called
-    _called.update(versions)
-    # One of ours may have waited while another worker compiled. A user's may wait for a program.
-    work = first.seconds if versions else time.process_time() - used - compiling
-    return (
-        _without_compiling(method, fit)[0]
-        if may_repeat and cold and work < _REPEATED_UP_TO
-        else first
-    )
+    modules, first = len(sys.modules), _without_compiling(method, fit)
+    _called.update(plugin.version for plugin in uncalled)
+    warmed_up = uncalled or len(sys.modules) > modules
+    if may_repeat and warmed_up and first.seconds < _REPEATED_UP_TO:
+        return _without_compiling(method, fit)
+    return first
 
 
-def _without_compiling(method: Method, fit: Callable[[], Estimate]) -> tuple[Timed, float]:
-    """The fit, and the seconds that numba took to compile code or to load it."""
+def _without_compiling(method: Method, fit: Callable[[], Estimate]) -> Timed:
+    """The time that numba took to compile code, or to load it, is taken off."""
     compiling: list[float] = []
     with ExitStack() as stack:
         if isinstance(method.estimator, LowRank) or "numba" in sys.modules:  # It is slow to import.
@@ -50,4 +45,4 @@ def _without_compiling(method: Method, fit: Callable[[], Estimate]) -> tuple[Tim
         started = time.perf_counter()
         found = fit()
         seconds = time.perf_counter() - started
-    return Timed(found, seconds - sum(compiling)), sum(compiling)
+    return Timed(found, seconds - sum(compiling))

@@ -1,0 +1,42 @@
+"""The dry run's range for one fit, beside the CPU time that such fits take, at low and high rates."""
+
+import time
+
+import common  # noqa: F401
+import numpy as np
+
+import ztpdist
+from ztpdist.estimators import Run
+from ztpdist.study.config.study import Study
+from ztpdist.study.run.cost import Paces
+
+DESIGN = {"rank": 3, "generator": "lognormal", "fraction": 0.7}
+METHODS = ["poisson", "ztp", "zip", "zinb", "auto"]
+
+
+def seconds(group):
+    setting = group.setting
+    drawn = ztpdist.simulate(setting.shape, alpha=setting.alpha, seed=setting.seed, **DESIGN)
+    counts, started = drawn.chunked().load(), time.process_time()
+    group.estimator.fit(counts, Run(threads=1))
+    return time.process_time() - started
+
+
+def groups(size, alpha, seed):
+    design = DESIGN | {"size": size, "alpha": alpha}
+    return Study.load(
+        overrides={"seed": seed, "methods": METHODS, "experiments": {"a": design}}
+    ).replicates
+
+
+for group in groups(10, [5, 2e4], seed=0):  # Compiles the kernels.
+    seconds(group)
+print("Time taken over time expected:", *METHODS)
+within = []
+for size, alpha in ((size, alpha) for size in (12, 36) for alpha in (5, 500, 2e4)):
+    pairs = [(seconds(group), Paces().seconds(group)) for group in groups(size, alpha, seed=7)]
+    within += [expected.least <= taken <= expected.most for taken, expected in pairs]
+    print(
+        f"size {size}, alpha {alpha:g}:", *(f"{t / expected.likely:.1f}" for t, expected in pairs)
+    )
+print(f"Within the range: {np.sum(within)} of {len(within)}")
