@@ -1,4 +1,4 @@
-"""The dry run's range for one fit, beside the CPU time that such fits take, at low and high rates."""
+"""The dry run's range for one fit, beside the CPU time that it takes, at low and high rates."""
 
 import time
 
@@ -10,7 +10,7 @@ from ztpdist.estimators import Run
 from ztpdist.study.config.study import Study
 from ztpdist.study.run.cost import Paces
 
-DESIGN = {"rank": 3, "generator": "lognormal", "fraction": 0.7}
+DESIGN = {"rank": 4, "generator": "gamma", "fraction": 0.6}
 METHODS = ["poisson", "ztp", "zip", "zinb", "auto"]
 
 
@@ -33,8 +33,8 @@ for group in groups(10, [5, 2e4], seed=0):  # Compiles the kernels.
     seconds(group)
 print("Time taken over time expected:", *METHODS)
 within = []
-for size, alpha in ((size, alpha) for size in (12, 36) for alpha in (5, 500, 2e4)):
-    pairs = [(seconds(group), Paces().seconds(group)) for group in groups(size, alpha, seed=7)]
+for size, alpha in ((size, alpha) for size in (18, 45) for alpha in (3, 300, 18000)):
+    pairs = [(seconds(group), Paces().seconds(group)) for group in groups(size, alpha, seed=11)]
     within += [expected.least <= taken <= expected.most for taken, expected in pairs]
     print(
         f"size {size}, alpha {alpha:g}:", *(f"{t / expected.likely:.1f}" for t, expected in pairs)

@@ -157,7 +157,8 @@ class LowRank(Estimator):
         visited = min(6 * held, size.cells) * (1 if self.likelihoods == (POISSON,) else 1.5)
         evaluation = 1e-4 + 3e-8 * variables + 3.5e-10 * visited * max(1, rank / 8)
         evaluations = 12 if rank == 1 else 300 if size.positive < 10 * variables else 130
-        fits = (6 if self.searches else 1) * (self.restarts or 1)
+        searched = 18 * math.sqrt(len(self.likelihoods)) if self.searches else 1
+        fits = searched * (self.restarts or 1)
         return Cost(
             1e-3 + 2e-8 * size.cells + fits * evaluations * evaluation,
             (40 if self.spreads else 150) * held + 500 * (self.rank or 10) * sum(size.shape),

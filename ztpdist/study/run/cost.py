@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from ztpdist.estimators.low_rank import LowRank
 from ztpdist.estimators.nuclear_norm import NuclearNorm
 from ztpdist.model.simulation import Setting
 from ztpdist.results.packed import MOST_BYTES
@@ -66,9 +67,10 @@ class Paces:
 def seconds(group: Group) -> float:
     """On one core of a recent machine. `benchmarks/study_cost.py` checks it.
 
-    High counts pin a fit down, and its solver then needs more steps to the same relative tolerance.
+    A search for the prior or the rank was measured to slow down with the fourth root of the rates.
     """
-    return group.cost.seconds * max(1, group.setting.mean_rate / 10) ** 0.25
+    searches = isinstance(group.estimator, LowRank) and group.estimator.searches
+    return group.cost.seconds * (max(1, group.setting.mean_rate / 10) ** 0.25 if searches else 1)
 
 
 def can_spread(group: Group) -> bool:
