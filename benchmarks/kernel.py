@@ -39,7 +39,7 @@ for name, likelihood in LIKELIHOODS.items():
         arguments = (problem.truth.stack(), likelihood, start, np.float32, valued)
         costs.append(
             np.median([common.timed(objective, *arguments)[1] for _ in range(40)])
-            / objective.survey.cells
+            / objective.margins.cells
         )
     print(f"  {name}:", *(f"{1e9 * cost:.2f}" for cost in costs))
 

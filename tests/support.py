@@ -7,10 +7,12 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import xarray as xr
 from ruamel.yaml import YAML
 
 from ztpdist.cli import steps
+from ztpdist.model.cp import CPModel
 from ztpdist.study.pipeline import RunSpec
 from ztpdist.study.run import fitting
 from ztpdist.study.run.tasks import run_batch
@@ -112,3 +114,12 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
     return found
+
+
+def gamma_tensor(shape, rank, mean, lost=0.0, seed=0, peaks=0.7):
+    """Poisson counts about gamma factors, with a share of the cells zeroed, and the true model."""
+    rng = np.random.default_rng(seed)
+    factors = [rng.gamma(peaks, size=(size, rank)) for size in shape]
+    factors[0] *= mean / CPModel(tuple(factors)).dense().mean()
+    truth = CPModel(tuple(factors))
+    return rng.poisson(truth.dense()) * (rng.random(shape) >= lost), truth

@@ -40,7 +40,7 @@ def test_the_guides_new_distribution_is_one_file_and_inherits_the_tests(tmp_path
         "import pytest, ztpdist.model.families as folder;"
         f"folder.__path__.append({str(tmp_path)!r});"
         "raise SystemExit(pytest.main(['-v', '-k', 'geometric', '-p', 'no:cacheprovider',"
-        "'tests/test_likelihoods.py', 'tests/test_right_answers.py']))"
+        "'tests/model/test_likelihoods.py', 'tests/estimators/test_right_answers.py']))"
     )
     result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

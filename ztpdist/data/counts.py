@@ -194,6 +194,13 @@ class Counts:
         counts = self.also_listing(cells.coords)
         return counts.but(values=np.where(cells.locate(counts.coords) < 0, counts.values, np.nan))
 
+    def exposed(self, multipliers: np.ndarray) -> Counts:
+        """The known cells, with their exposures times this array. A 0 there makes one unknown."""
+        cells = self.with_rest_listed()
+        more = np.broadcast_to(multipliers, self.shape)[*cells.coords].astype(float)
+        exposure = more if cells.exposure is None else more * cells.exposure
+        return cells.but(exposure=exposure).take(more > 0)
+
     def locate(self, coords: np.ndarray) -> np.ndarray:
         """The position of each cell in the list, or -1 where it is not listed."""
         listed = len(self.values)

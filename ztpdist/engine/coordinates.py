@@ -33,6 +33,7 @@ class Coordinates:
         prior: Prior | None = None,
         fixed: Collection[str] = (),
         box: tuple[float, float] | None = None,
+        frozen: Collection[int] = (),
     ) -> None:
         self.prior, self.sizes, self.rank = prior, np.array(shape), (rank := stack.shape[1])
         tiles = -(-self.sizes // TILE)
@@ -47,8 +48,6 @@ class Coordinates:
 
         specs = likelihood.parameters
         self._is_share = np.array([spec.is_share for spec in specs], bool)
-        self._power = self._is_share * ((box is None) / len(shape))
-        self._kept = 1 - np.array(parameters) * self._is_share
         limits = [
             (value,) * 3 if spec.name in fixed else (value, spec.low, spec.high)
             for spec, value in zip(specs, parameters, strict=True)
@@ -62,34 +61,31 @@ class Coordinates:
             self.reach, box = _LOG_REACH, (-np.inf, np.inf)
         self.start = self.pack(stack, start)
         self.box = np.array([self.pack(box[0], low), self.pack(box[1], high)])
+        if frozen:
+            held = self.pack(np.repeat([n in frozen for n in range(len(shape))], shape)[:, None])
+            self.box = np.where(held, self.start, self.box)
 
     def pack(self, entries: np.ndarray | float, parameters: np.ndarray | float = 0.0) -> np.ndarray:
-        listed = np.zeros((size := self._places.size) + len(self._kept) + 1)
+        listed = np.zeros((size := self._places.size) + len(self._is_share) + 1)
         listed[:size].reshape(self._places.shape)[:], listed[size:-1] = entries, parameters
         return listed.take(self._sources, mode="wrap")
 
     def unpack(self, variables: np.ndarray) -> tuple[np.ndarray, tuple[float, ...], PullBack]:
         """The stacked factors and the parameters at these variables, and the way back."""
         own = variables.take(self._places, mode="wrap")
-        stack, values, scale = np.exp(own) if self.prior else own, variables[self._own], 1.0
+        stack, values = np.exp(own) if self.prior else own, variables[self._own]
         if len(values):
             values = 1 / (np.exp(-values) + self._is_share)
-            kept = 1 - values * self._is_share
-            # The rates rise with the false share so that the expected counts stay put. Left to
-            # itself, the solver would crawl along that narrow valley.
-            scale = float(np.prod((self._kept / kept) ** self._power))
-        scaled = stack * scale if len(values) else stack
 
         def pull_back(
             value: float, gradient: np.ndarray, by: np.ndarray
         ) -> tuple[float, np.ndarray]:
             if len(values):
-                by = (by * kept + self._power * np.vdot(gradient, scaled)) * values
-                gradient = gradient * scale
+                by = by * values * (1 - values * self._is_share)
             if self.prior:
                 penalty = self.prior.penalty(stack, own, self.sizes)
                 gradient = (gradient + penalty.by_stack) * stack + penalty.by_logs
                 value += penalty.value
             return value, self.pack(gradient, by)
 
-        return scaled, tuple(values.tolist()), pull_back
+        return stack, tuple(values.tolist()), pull_back

@@ -11,7 +11,7 @@ import numpy as np
 
 from ztpdist.engine.coordinates import Coordinates
 from ztpdist.engine.kernel.step import TILE, on_cache_line
-from ztpdist.engine.survey import Survey
+from ztpdist.engine.margins import MarginStats
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
 
@@ -34,11 +34,11 @@ class Curvature:
         coordinates: Coordinates,
         point: np.ndarray,
         gradient: np.ndarray,
-        survey: Survey,
+        margins: MarginStats,
         likelihood: Likelihood,
     ) -> None:
         stack, parameters, _ = coordinates.unpack(point)
-        shape, rank = survey.shape, stack.shape[1]
+        shape, rank = margins.shape, stack.shape[1]
         starts, cells = np.cumsum(shape) - shape, float(math.prod(shape))
 
         def by_row(by_mode: np.ndarray) -> np.ndarray:
@@ -46,12 +46,12 @@ class Curvature:
 
         # A cell's weight is its exposure over its rate, less what is lost or overdispersed.
         by_entry = by_row(_others(np.add.reduceat(stack, starts)))
-        in_slice, exposure = by_row(cells / coordinates.sizes), np.concatenate(survey.exposure)
-        exposure = np.maximum(exposure, 1e-3 * survey.mean_exposure)
+        in_slice, exposure = by_row(cells / coordinates.sizes), np.concatenate(margins.exposure)
+        exposure = np.maximum(exposure, 1e-3 * margins.mean_exposure)
         rate = np.einsum("ir,ir->i", stack, by_entry) / in_slice + 0.1 / exposure
         seen = exposure / in_slice
         if parameters:
-            typical = rate * exposure / np.concatenate(survey.used).clip(1)
+            typical = rate * exposure / np.concatenate(margins.used).clip(1)
             seen *= 1 - likelihood.share_lost(parameters)
             seen /= 1 + likelihood.overdispersion(typical, parameters).clip(0)
         mean = float(np.sum(seen[: shape[0]] * rate[: shape[0]]) / np.sum(rate[: shape[0]]))
@@ -83,9 +83,9 @@ class Curvature:
             means = by_row(np.add.reduceat(squares, starts) / shape)
             floor = 0.1 / np.maximum(squares, means + 1e-300)[:, None]
         # Near zero, the logarithm of a parameter has less and less effect.
-        own = (1 + survey.positives * np.minimum(3 * np.array(parameters), 1)) / 4
+        own = (1 + margins.positives * np.minimum(3 * np.array(parameters), 1)) / 4
 
-        self.width = block_width(rank, len(stack), survey.work)
+        self.width = block_width(rank, len(stack), margins.work)
         self.ties = np.array([coordinates.pack(leaning), coordinates.pack(scale)])
         self.modes, self.coupling = coordinates.modes, np.zeros((0, 0))
         self.free = np.zeros(self.ties.shape[1])
@@ -106,7 +106,7 @@ class Curvature:
         )
         size = len(shape) * rank**2
         self.worth_coupling = self.width == rank and (
-            size**3 + len(stack) * rank**4 < 10 * rank * survey.work + 2e6
+            size**3 + len(stack) * rank**4 < 10 * rank * margins.work + 2e6
         )
 
     @property

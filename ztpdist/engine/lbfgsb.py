@@ -49,13 +49,14 @@ class Solution(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class FitProblem:
     """What to minimise.
 
     Attributes:
         prior: None for maximum likelihood.
         fixed: The names of the likelihood's parameters that stay at their start.
         box: The range of every factor entry, if there is no prior.
+        frozen: The modes whose factors stay at their start.
     """
 
     objective: Objective
@@ -64,11 +65,12 @@ class Problem:
     fixed: Collection[str] = ()
     box: tuple[float, float] | None = None
     on_evaluation: Callable[[], None] | None = None
+    frozen: Collection[int] = ()
 
     def solve(self, stack: np.ndarray, parameters: Sequence[float], stopping: Stopping) -> Solution:
-        shape = self.objective.survey.shape
+        shape = self.objective.margins.shape
         coordinates = Coordinates(
-            stack, shape, self.likelihood, parameters, self.prior, self.fixed, self.box
+            stack, shape, self.likelihood, parameters, self.prior, self.fixed, self.box, self.frozen
         )
         with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):  # In a trial step.
             descent = _Descent(self, coordinates, stopping)
@@ -90,7 +92,7 @@ class _Sample(NamedTuple):
 
 
 class _Descent:
-    def __init__(self, problem: Problem, coordinates: Coordinates, stopping: Stopping) -> None:
+    def __init__(self, problem: FitProblem, coordinates: Coordinates, stopping: Stopping) -> None:
         self._problem, self._coordinates, self._stopping = problem, coordinates, stopping
         single = problem.objective.suits_single_precision(stopping.ftol)
         self.dtype: type = np.float32 if single else np.float64
@@ -183,7 +185,7 @@ class _Descent:
     def _rounding(self) -> float:
         """A generous bound on that of a value."""
         relative = 1e-7 if self.dtype is np.float32 else 1e-15
-        return relative * (abs(self._lowest.value) + self._problem.objective.survey.total)
+        return relative * (abs(self._lowest.value) + self._problem.objective.margins.total)
 
     def _sample(self, point: np.ndarray, valued: bool) -> _Sample:
         problem = self._problem
@@ -194,9 +196,9 @@ class _Descent:
         return _Sample(point, *pull_back(*found))
 
     def _renew(self, coupled: bool) -> None:
-        survey, likelihood = self._problem.objective.survey, self._problem.likelihood
+        margins, likelihood = self._problem.objective.margins, self._problem.likelihood
         point, _, gradient = self.here
-        self._curvature = Curvature(self._coordinates, point, gradient, survey, likelihood)
+        self._curvature = Curvature(self._coordinates, point, gradient, margins, likelihood)
         if coupled and self._curvature.worth_coupling:
             self._trial(0, 0.0)  # Finds the free variables.
             self._curvature.couple()

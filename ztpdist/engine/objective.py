@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,14 @@ import numpy as np
 from ztpdist.data.chunked import ChunkedCounts, corner, loaded, whole
 from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.likelihood_pass import BY_PARAMETERS, VALUE
+from ztpdist.engine.margins import MarginStats
 from ztpdist.engine.placement import Placement
 from ztpdist.engine.shard import Point, Shard
-from ztpdist.engine.survey import Survey
 from ztpdist.model.likelihoods import Likelihood
 
 TILE_CELLS = 2**20
 
-_MOST_SURVEYS = 1024
+_MOST_TILES = 1024
 
 
 class Evaluation(NamedTuple):
@@ -41,7 +41,7 @@ class Objective:
         tiles: bool = False,
         costly: bool = False,
     ) -> None:
-        self.survey = survey = survey_of(counts, placement)
+        self.margins = margins = margins_of(counts, placement)
         self.evaluations, shape = 0, counts.shape
         lead, all_of = int(np.argmax(shape)), whole(shape)
         if tiles and isinstance(counts, ChunkedCounts):
@@ -49,12 +49,12 @@ class Objective:
         else:
             parts = [
                 (*all_of[:lead], slice(*span), *all_of[lead + 1 :])
-                for span in survey.shard_spans(lead, costly)
+                for span in margins.shard_spans(lead, costly)
             ]
         self._evaluate = placement.hold(
             [partial(_shard, counts.within(part), shape, lead, corner(part)) for part in parts]
         )
-        self._count_terms = lru_cache(maxsize=1)(partial(_count_terms, survey))
+        self._constants: dict[Likelihood, tuple[float, np.ndarray]] = {}
 
     def __call__(
         self,
@@ -71,7 +71,9 @@ class Objective:
         for other in others:
             sums, grouped = sums + other.sums, grouped + other.gradient
         gradient = grouped.transpose(1, 0, 2).reshape(len(stack) + 1, -1)[:-1, : stack.shape[1]]
-        value, by_parameters = self._count_terms(likelihood, tuple(parameters))
+        value, by_parameters = self._constants.get(likelihood) or self._count_terms(
+            likelihood, parameters
+        )
         return Evaluation(
             float(sums[VALUE]) + value if valued else math.nan,
             gradient,
@@ -84,31 +86,34 @@ class Objective:
         Its noise in the gradient promises a gain of about 1e-11 of the total count. The objective
         is at least about the number of positive counts.
         """
-        survey = self.survey
+        margins = self.margins
         return (
-            1e-11 * survey.total < tolerance * survey.positives
-            and survey.distinct_counts[-1] < 2**20
+            1e-11 * margins.total < tolerance * margins.positives
+            and margins.distinct_counts[-1] < 2**20
         )
 
+    def _count_terms(
+        self, likelihood: Likelihood, parameters: Sequence[float]
+    ) -> tuple[float, np.ndarray]:
+        """The part that no rate changes. It is kept if no parameter changes it either."""
+        terms = likelihood.count_terms(self.margins.distinct_counts, *parameters)
+        repeats = self.margins.multiplicities
+        value, *by = (np.sum(repeats * term) for term in (terms.value, *terms.by_parameters))
+        if not any(map(np.ndim, terms.by_parameters)):
+            self._constants[likelihood] = float(value), np.array(by)
+        return float(value), np.array(by)
 
-def _count_terms(
-    survey: Survey, likelihood: Likelihood, parameters: tuple[float, ...]
-) -> tuple[float, np.ndarray]:
-    terms = likelihood.count_terms(survey.distinct_counts, *parameters)
-    value, *by = (np.sum(survey.multiplicities * t) for t in (terms.value, *terms.by_parameters))
-    return float(value), np.array(by)
 
-
-def survey_of(counts: Counts | ChunkedCounts, placement: Placement) -> Survey:
+def margins_of(counts: Counts | ChunkedCounts, placement: Placement) -> MarginStats:
     if isinstance(counts, Counts):
-        return Survey.of(counts)
-    tiles = counts.tiles(max(TILE_CELLS, math.prod(counts.shape) // _MOST_SURVEYS))
-    surveys = placement.run([partial(_survey, counts.within(tile)) for tile in tiles])
-    return Survey.join(surveys, tiles, counts.shape)
+        return MarginStats.of(counts)
+    tiles = counts.tiles(max(TILE_CELLS, math.prod(counts.shape) // _MOST_TILES))
+    parts = placement.run([partial(_margins, counts.within(tile)) for tile in tiles])
+    return MarginStats.join(parts, tiles, counts.shape)
 
 
-def _survey(slab: Counts | ChunkedCounts) -> Survey:
-    return Survey.of(loaded(slab))
+def _margins(slab: Counts | ChunkedCounts) -> MarginStats:
+    return MarginStats.of(loaded(slab))
 
 
 def _shard(

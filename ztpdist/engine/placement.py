@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from ztpdist.engine.shard import Partial, Point, Shard
+    from ztpdist.engine.shard import Point, Shard, ShardSums
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Placement(Protocol):
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """The tasks' results, in order."""
 
-    def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[Partial]]:
+    def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[ShardSums]]:
         """Build shards, and return the function that evaluates them all, in order."""
 
 
@@ -62,7 +62,7 @@ class Threads:
             helper.result()
         return [results[position] for position in range(len(tasks))]
 
-    def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[Partial]]:
+    def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[ShardSums]]:
         shards = self.run(builders)
         return lambda point: self.run([partial(shard.evaluate, point) for shard in shards])
 
@@ -76,7 +76,7 @@ class Cluster:
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         return self._client.gather(self._client.map(_call, tasks, pure=False))
 
-    def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[Partial]]:
+    def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[ShardSums]]:
         client = self._client
         client.wait_for_workers(1)
         workers = sorted(client.nthreads())
@@ -88,7 +88,7 @@ class Cluster:
         ]
         held = [(client.submit(_build, builders[span], **home), home) for home, span in homes]
 
-        def evaluate(point: Point) -> list[Partial]:
+        def evaluate(point: Point) -> list[ShardSums]:
             parts = [client.submit(_evaluate, shards, point, **home) for shards, home in held]
             return list(itertools.chain.from_iterable(client.gather(parts)))
 
@@ -103,5 +103,5 @@ def _build(builders: Sequence[Callable[[], Shard]]) -> list[Shard]:
     return [build() for build in builders]
 
 
-def _evaluate(shards: list[Shard], point: Point) -> list[Partial]:
+def _evaluate(shards: list[Shard], point: Point) -> list[ShardSums]:
     return [shard.evaluate(point) for shard in shards]

@@ -19,7 +19,7 @@ from ztpdist.engine.kernel.likelihood_pass import (
     encoded,
     likelihood_pass,
 )
-from ztpdist.engine.survey import LISTED_COST
+from ztpdist.engine.margins import LISTED_COST
 from ztpdist.model.cp import squarest_split
 from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
 
@@ -59,7 +59,7 @@ class Point(NamedTuple):
         return cls(likelihood, np.array(parameters, float), rank, factors, valued)
 
 
-class Partial(NamedTuple):
+class ShardSums(NamedTuple):
     """A shard's sums (see `likelihood_pass`), and its gradient in the layout of `Point.factors`."""
 
     sums: np.ndarray
@@ -114,7 +114,7 @@ class Shard:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": {}}  # Addresses hold in one process only.
 
-    def evaluate(self, point: Point) -> Partial:
+    def evaluate(self, point: Point) -> ShardSums:
         key = (point.likelihood, point.factors.dtype.type, point.valued)
         run, addresses = self._ready.get(key) or self._prepare(*key)
         gradient = np.zeros(point.factors.shape, point.factors.dtype)
@@ -123,7 +123,7 @@ class Shard:
         if self.closed_form:
             unlisted = self._add_all_rates(point.factors, gradient) - sums[RATE_SUM]
             sums[VALUE] += unlisted + RATE_SHIFT * self._unlisted
-        return Partial(sums, gradient)
+        return ShardSums(sums, gradient)
 
     def _prepare(self, likelihood: Likelihood, dtype: Any, valued: bool) -> tuple[Any, ...]:
         exposure = self._ready.setdefault((dtype,), self._exposure.astype(dtype, copy=False))

@@ -6,35 +6,48 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ztpdist.engine.survey import Survey
+from ztpdist.engine.margins import MarginStats
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
 
-
-class Earlier(NamedTuple):
-    """What an earlier fit found, perhaps under another likelihood."""
-
-    parameters: Mapping[str, float] = {}
-    share_lost: float = 0.0
-
-    @classmethod
-    def of(cls, likelihood: Likelihood, values: Sequence[float]) -> Earlier:
-        return cls(likelihood.named(values), likelihood.share_lost(values))
+_LEAST_OVERDISPERSION = 0.1  # At a start. Near zero, a parameter's logarithm has no gradient.
+_LEAST_OF_START = 0.005  # For the same reason, the share of its usual start that one keeps.
 
 
-def random_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndarray:
-    """Uniform factors, scaled so that the mean rate is the mean count."""
-    stack = rng.random((sum(survey.shape), rank))
-    mean = CPModel.from_stack(stack, survey.shape).weights().sum() / math.prod(survey.shape)
-    return stack * (survey.mean_rate / mean) ** (1 / len(survey.shape))
+class FittedLikelihood(NamedTuple):
+    """An earlier fit's likelihood and parameters, from which another's can start."""
+
+    likelihood: Likelihood
+    values: Sequence[float]
 
 
-def margin_start(survey: Survey, rank: int, rng: np.random.Generator) -> np.ndarray:
+def random_start(
+    margins: MarginStats,
+    rank: int,
+    rng: np.random.Generator,
+    earlier: FittedLikelihood | None = None,
+) -> np.ndarray:
+    """Uniform factors, scaled to expect the mean count, given the losses that `earlier` found."""
+    stack = rng.random((sum(margins.shape), rank))
+    mean = CPModel.from_stack(stack, margins.shape).weights().sum() / math.prod(margins.shape)
+    return stack * (margins.mean_rate / _kept(earlier) / mean) ** (1 / len(margins.shape))
+
+
+def margin_start(
+    margins: MarginStats,
+    rank: int,
+    rng: np.random.Generator,
+    earlier: FittedLikelihood | None = None,
+) -> np.ndarray:
     """Random variations on the slices' mean rates, which is far nearer where those are uneven."""
-    due = np.concatenate(survey.exposure) * survey.mean_rate
-    margins = (np.concatenate(survey.totals) + 1) / (due + 1)
-    scale = (survey.mean_rate / rank) ** (1 / len(survey.shape))
-    return margins[:, None] * rng.uniform(0.3, 1.7, (len(margins), rank)) * scale
+    due = np.concatenate(margins.exposure) * margins.mean_rate
+    levels = (np.concatenate(margins.totals) + 1) / (due + 1)
+    scale = (margins.mean_rate / _kept(earlier) / rank) ** (1 / len(margins.shape))
+    return levels[:, None] * rng.uniform(0.3, 1.7, (len(levels), rank)) * scale
+
+
+def _kept(earlier: FittedLikelihood | None) -> float:
+    return 1 - earlier.likelihood.share_lost(earlier.values) if earlier else 1.0
 
 
 def resized_start(
@@ -71,20 +84,29 @@ def _merged(weights: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
 
 def start_parameters(
     stack: np.ndarray,
-    survey: Survey,
+    margins: MarginStats,
     likelihood: Likelihood,
-    earlier: Earlier,
+    earlier: FittedLikelihood | None,
     given: Mapping[str, float],
 ) -> tuple[np.ndarray, tuple[float, ...]]:
     """Parameters to start from, and factors rescaled to expect the same counts under them."""
-    values = []
+    values = {spec.name: spec.start for spec in likelihood.parameters}
+    if earlier is not None:
+        # A family starts with about the earlier one's variance at a typical count.
+        wanted = earlier.likelihood.overdispersion(margins.typical, earlier.values)
+        usual = likelihood.overdispersion(margins.typical, [*values.values()])
+        for spec in likelihood.family.parameters:
+            values[spec.name] *= max(float(wanted), _LEAST_OVERDISPERSION) / float(usual)
+        for name, value in earlier.likelihood.named(earlier.values).items():
+            if name in values:
+                values[name] = max(value, _LEAST_OF_START * values[name])
+    zeros = 1 - margins.positives / margins.cells  # No more than these can have been lost.
     for spec in likelihood.parameters:
-        # Near zero a parameter's logarithm has no gradient, and could never come back.
-        value = given.get(spec.name, max(earlier.parameters.get(spec.name, spec.start), 1e-3))
-        values.append(min(max(value, spec.low), spec.high) if spec.name not in given else value)
-    kept = 1 - likelihood.share_lost(values)
-    scale = ((1 - earlier.share_lost) / kept) ** (1 / len(survey.shape))
-    return stack * scale, tuple(values)
+        highest = min(spec.high, zeros) if spec.is_share else spec.high
+        values[spec.name] = max(min(values[spec.name], highest), spec.low)
+    start = likelihood.ordered(values | dict(given))
+    kept = 1 - likelihood.share_lost(start)
+    return stack * (_kept(earlier) / kept) ** (1 / len(margins.shape)), start
 
 
 def given_start(init: Any, shape: tuple[int, ...], rank: int | None) -> np.ndarray:
@@ -110,9 +132,9 @@ def given_start(init: Any, shape: tuple[int, ...], rank: int | None) -> np.ndarr
     return stack
 
 
-def fill_empty_slices(model: CPModel, survey: Survey) -> tuple[np.ndarray, ...]:
+def fill_empty_slices(model: CPModel, margins: MarginStats) -> tuple[np.ndarray, ...]:
     """Give each slice with no usable cell the mean row of the others, and return their indices."""
-    for factor, used in zip(model.factors, survey.used, strict=True):
+    for factor, used in zip(model.factors, margins.used, strict=True):
         if not used.all():
             factor[used == 0] = factor[used > 0].mean(axis=0)
-    return tuple(np.flatnonzero(used == 0) for used in survey.used)
+    return tuple(np.flatnonzero(used == 0) for used in margins.used)

@@ -83,7 +83,7 @@ class LowRank(Estimator):
                 raise ValueError("bounds needs a rank and a method with no prior, such as 'ztp'.")
 
     def fit(self, counts: Counts | ChunkedCounts, run: Run) -> Fit:
-        from ztpdist.estimators.cp.recipe import fit_low_rank
+        from ztpdist.estimators.cp.fitting import fit_low_rank
 
         return fit_low_rank(self, counts, run)
 

@@ -64,7 +64,8 @@ class OwnFit(Estimate):
     def of(cls, result: object, counts: Counts, cells_used: int) -> OwnFit:
         """An error's message completes the sentence "It returned ..."."""
         ours = result if isinstance(result, Estimate) else None  # It may itself have called `fit`.
-        factored = ours and isinstance(ours.model, CPModel) and part_of(ours, "structural") is None
+        plain = all(part_of(ours, name) is None for name in ("structural", "pair_levels"))
+        factored = ours and isinstance(ours.model, CPModel) and plain
         model = as_model(ours.model if ours and factored else result, counts.shape)
         if is_model(result):
             result = {}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class CPModel:
 
     @classmethod
     def from_stack(cls, stack: np.ndarray, shape: Sequence[int]) -> CPModel:
-        return cls(tuple(np.split(stack, np.cumsum(shape)[:-1])))
+        return cls(tuple(stack[a:b] for a, b in pairwise(accumulate(shape, initial=0))))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -152,6 +153,14 @@ def factor_match_score(first: CPModel, second: CPModel, weights: bool = False) -
     With `weights`, each product is multiplied by the smaller of the two components' norms over
     the larger. Where the ranks differ, a component with no partner scores 0.
     """
+    congruence = matched_components(first, second, weights)[1]
+    return float(congruence.sum() / max(first.rank, second.rank))
+
+
+def matched_components(
+    first: CPModel, second: CPModel, weights: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The partner in `second` of each component of `first`, and their product of cosines."""
     from scipy.optimize import linear_sum_assignment
 
     units = ([_unit_columns(factor, 2) for factor in m.factors] for m in (first, second))
@@ -159,8 +168,8 @@ def factor_match_score(first: CPModel, second: CPModel, weights: bool = False) -
     if weights:
         a, b = (np.prod([np.linalg.norm(f, axis=0) for f in m.factors], 0) for m in (first, second))
         cosines *= np.minimum.outer(a, b) / np.maximum.outer(a, b).clip(min=np.finfo(float).tiny)
-    pairs = linear_sum_assignment(cosines, maximize=True)
-    return float(cosines[pairs].sum() / max(first.rank, second.rank))
+    own, partners = linear_sum_assignment(cosines, maximize=True)
+    return partners, cosines[own, partners]
 
 
 def _greatest_products(columns: Sequence[np.ndarray], count: int) -> np.ndarray:

@@ -92,7 +92,7 @@ def observed(fit: Fit) -> Figure:
     assert fit.counts is not None
     cells = fit.cells_to_inspect(100_000)
     cells = cells.without(fit.structural).with_rest_listed()
-    expected = np.maximum(cells.expected(fit.model), 1e-3)
+    expected = np.maximum(fit.expected(cells), 1e-3)
     table = pd.DataFrame(
         {
             "expected": expected,

@@ -12,12 +12,16 @@ import numpy as np
 from ztpdist.checks import tails
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts, cell_set
+from ztpdist.data.inputs import as_counts
 from ztpdist.data.labels import Labels
+from ztpdist.data.states import with_states
 from ztpdist.engine.stopping import FitWarning
-from ztpdist.model.cp import CPModel
+from ztpdist.model.cp import CPModel, DenseModel, relative_error
+from ztpdist.model.dropouts.independent import chance_lost
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.results.change import like_for_like
 from ztpdist.results.estimate import Estimate
+from ztpdist.results.factors import FittedModel
 from ztpdist.results.imputation import Imputation
 from ztpdist.results.plain_imputation import PlainImputation
 from ztpdist.results.timed_imputation import TimedImputation
@@ -25,6 +29,8 @@ from ztpdist.tags import stored_as
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
+    from distributed import Client
 
 _LISTS_ZEROS_UP_TO = 2**24
 
@@ -46,6 +52,8 @@ class Fit(Estimate):
         empty_slices: For each mode, the indices that had no usable cell.
         source: The data, or the way to read it chunk by chunk.
         structural: The impossible cells, stated or inferred. Their rate is 0.
+        pair_levels: If each pair of labels has a level of its own, what multiplies the CP model.
+            It has size 1 along the other modes.
         stability: The mean factor match score between this fit and the other restarts'.
         exact: False if the zeros were too many to visit.
     """
@@ -63,6 +71,7 @@ class Fit(Estimate):
     source: Counts | ChunkedCounts | None = None
     structural: Counts | None = None
     trials: Sequence[Mapping[str, Any]] = ()
+    pair_levels: np.ndarray | None = None
     stability: float | None = None
     exact: bool = True
 
@@ -85,6 +94,68 @@ class Fit(Estimate):
     def factors(self) -> list[np.ndarray]:
         """A matrix for each mode, whose columns match `weights` and sum to 1."""
         return self._normalized[1]
+
+    def to_xarray(self) -> xr.Dataset:
+        """The factors with the counts' labels.
+
+        Returns:
+            `weights` and a `factor_<mode>` for each mode, along `component`, which counts from 1.
+            If each pair of labels has a level of its own, `pair_level` has those.
+        """
+        return self._fitted.dataset(self.pair_levels)
+
+    def transform(
+        self, new: object, mode: str | int = 0, *, mask: object = None, exposure: object = None
+    ) -> xr.DataArray:
+        """Loadings for new labels of one mode, such as new samples, with the other factors fixed.
+
+        Args:
+            new: Counts with the same modes. If both have labels, they are matched by name.
+            mode: The mode of the new labels, by name or axis.
+            mask: True where a cell is used.
+            exposure: What multiplies each cell's rate.
+
+        Returns:
+            New labels by components, on the scale of `factor_<mode> * weights`: the count that
+            each component is expected to give. A label with no usable cell has NaN.
+        """
+        from ztpdist.results.transform import new_loadings
+
+        counts = with_states(loaded(as_counts(new, mask)), exposure, None, None)
+        return new_loadings(self._fitted, counts, mode, self.pair_levels, self.structural)
+
+    def bootstrap(
+        self,
+        draws: int = 100,
+        level: float = 0.9,
+        *,
+        seed: int = 0,
+        threads: int | None = None,
+        client: Client | None = None,
+    ) -> xr.Dataset:
+        """Intervals for the factors, from refits to random halves of the cells.
+
+        The rank and the prior's strength stay as they are. A warning names any component that
+        seldom comes back.
+
+        Args:
+            draws: How many refits.
+            level: That of the intervals.
+            seed: Fixes the halves.
+            threads: All cores by default. The result does not depend on it.
+            client: A Dask client to run the refits on. Nor does the result depend on that.
+
+        Returns:
+            `to_xarray`, with a `_low` and a `_high` for the weights and for each factor.
+            `recurrence` is the share of the refits that found each component again.
+        """
+        from ztpdist.results.bootstrap import factor_intervals
+
+        cells = self._modelled_cells
+        if self.time:  # Its factors leave out the events.
+            cells = cells.exposed(self._along_time.owners < 0)
+        intervals = factor_intervals(self._fitted, cells, draws, level, seed, threads, client)
+        return self.to_xarray().assign(intervals.data_vars).assign_attrs(draws=draws, level=level)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -127,7 +198,7 @@ class Fit(Estimate):
     def slice_totals(self) -> list[np.ndarray]:
         """For each mode, `total` slice by slice."""
         if not isinstance(self.source, ChunkedCounts) or self.source.all_known:
-            return self.model.slice_totals(self.counts and self.counts.without(self.structural))
+            return self.model.slice_totals(self.counts and self._modelled_cells)
         totals = [np.zeros(size) for size in self.shape]
         for region, chunk in self.source.chunks():
             parts = self.model.part(region).slice_totals(chunk)
@@ -318,6 +389,8 @@ class Fit(Estimate):
         return self.data.at(cell_set(self.shape, likeliest).coords).with_rest_listed()
 
     def relative_error(self, truth: CPModel) -> float:
+        if self.pair_levels is not None:
+            return relative_error(DenseModel(self._dense_rates(), self.rank), truth)
         error = super().relative_error(truth)
         if self.structural is None:
             return error
@@ -337,18 +410,38 @@ class Fit(Estimate):
             raise ValueError("This fit read its counts chunk by chunk, and did not keep them.")
         return loaded(self.source)
 
+    @property
+    def _modelled_cells(self) -> Counts:
+        """The counts as the CP model sees them: the possible ones, with any levels as exposures."""
+        cells = self.data.without(self.structural)
+        return cells if self.pair_levels is None else cells.exposed(self.pair_levels)
+
+    @property
+    def _fitted(self) -> FittedModel:
+        labels, values = (
+            self.labels or Labels.default(self.shape),
+            self.likelihood.ordered(self.parameters),
+        )
+        return FittedModel(
+            self.model, labels, self.likelihood, values, self.prior, self.share_estimated
+        )
+
     @cached_property
     def _normalized(self) -> tuple[np.ndarray, list[np.ndarray]]:
         return self.model.normalized()
 
     def _dense_rates(self) -> np.ndarray:
         rates = self.model.dense()
+        if self.pair_levels is not None:
+            rates *= self.pair_levels
         if self.structural is not None:
             rates[tuple(self.structural.coords)] = 0
         return rates
 
     def _rates_at(self, coords: np.ndarray) -> np.ndarray:
         rates = self.model.at(coords)
+        if self.pair_levels is not None:
+            rates *= np.broadcast_to(self.pair_levels, self.shape)[*coords]
         return rates if self.structural is None else rates * (self.structural.locate(coords) < 0)
 
     def dense_expected(self) -> np.ndarray:
@@ -367,7 +460,7 @@ class Fit(Estimate):
         expected, share = self.expected(cells), self.false_share
         if not share:
             return np.zeros_like(expected)
-        lost = share / (share + (1 - share) * self.chance_of_zero(expected))
+        lost = chance_lost(share, self.chance_of_zero(expected))
         return np.where(cells.suspect & (expected > 0), lost, 0.0)
 
     def _interval(self, expected: np.ndarray, level: float) -> np.ndarray:

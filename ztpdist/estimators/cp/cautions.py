@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ztpdist.data.labels import Labels
+from ztpdist.engine.margins import MarginStats
 from ztpdist.engine.stopping import Status
-from ztpdist.engine.survey import Survey
 from ztpdist.results.fit import Fit
 
 _SHOWN = 5
@@ -23,9 +23,9 @@ def unconverged(fit: Fit) -> Iterator[str]:
         )
 
 
-def cautions(fit: Fit, survey: Survey) -> Iterator[str]:
+def cautions(fit: Fit, margins: MarginStats) -> Iterator[str]:
     yield from unconverged(fit)
-    if fit.threshold and (message := _runaway(fit, survey)):
+    if fit.threshold and (message := _runaway(fit, margins)):
         yield message
     labels = fit.labels or Labels.default(fit.shape)
     for mode, values, empty in zip(labels.modes, labels.values, fit.empty_slices, strict=True):
@@ -37,23 +37,23 @@ def cautions(fit: Fit, survey: Survey) -> Iterator[str]:
             )
 
 
-def _runaway(fit: Fit, survey: Survey) -> str:
+def _runaway(fit: Fit, margins: MarginStats) -> str:
     """Whether a truncated fit has put its mass where nothing was counted.
 
     If cells are lost at random, every slice keeps the same share of its fitted total. The slices
     that hold most of the counts show that share best, and with it what the total should be.
     """
-    if fit.threshold > 1:  # Small counts are missing from the survey's totals too.
+    if fit.threshold > 1:  # Small counts are missing from the margins's totals too.
         return ""
     fitted, shares = fit.slice_totals, []
-    for observed, expected in zip(survey.totals, fitted, strict=True):
+    for observed, expected in zip(margins.totals, fitted, strict=True):
         kept = observed / np.maximum(expected, 1e-300)
         shares.append(np.quantile(kept, 0.5, weights=observed, method="inverted_cdf"))
-    total, supported = fitted[0].sum(), survey.total / min(max(shares), 1)
+    total, supported = fitted[0].sum(), margins.total / min(max(shares), 1)
     if total < _RUNAWAY * supported:
         return ""
     return (
         f"The {fit.method} fit has run away: its rates total {total:,.0f} over the known cells, "
-        f"where {survey.total:,.0f} was counted and the well-counted slices suggest about "
+        f"where {margins.total:,.0f} was counted and the well-counted slices suggest about "
         f"{supported:,.0f}. The default, method='auto', guards against this."
     )

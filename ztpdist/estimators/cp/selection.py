@@ -1,235 +1,230 @@
-"""Choosing a likelihood, a rank and a prior strength by how well they predict held-out cells.
+"""The search for a rank, a likelihood and a prior strength, by their scores on held-out cells.
 
-Zeros are held out and scored like any other cell. A score on the positive counts alone cannot see
-rates that have run away where nothing was counted.
+1. The rank doubles for as long as that lowers the score.
+2. Bisection then finds the least rank that predicts as well, by merging components.
+3. The simplest likelihood that predicts as well is taken, and the prior is tuned once more.
+
+Each fit starts from its nearest neighbour's, and is short. At high rates a short fit of the true
+rank is far from its optimum while a larger one is not, so no rank loses while it is catching up.
+
+The constants were set on simulated tensors and on the data of `benchmarks/auto_real.py`.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ztpdist.data.counts import Counts
-from ztpdist.engine.lbfgsb import Problem, Solution
-from ztpdist.engine.placement import Threads
-from ztpdist.engine.starts import Earlier, margin_start, resized_start, start_parameters
-from ztpdist.engine.stopping import Stopping
-from ztpdist.engine.usable import Usable
+from ztpdist.estimators.cp.validation import Candidate, CrossValidation, Trial, best_of
 from ztpdist.model.cp import CPModel
 from ztpdist.model.dropouts import NEVER
 from ztpdist.model.dropouts.independent import Independent
 from ztpdist.model.likelihoods import POISSON, Likelihood
-from ztpdist.model.priors import Prior
 
-RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 32)
+HIGHEST_RANK = 32
 STRENGTHS = tuple(10 ** (k / 2) for k in range(-2, 9))
 
-_FIRST_STRENGTH = 1.0
-_EXPLORING_STRENGTH = STRENGTHS[1]
-_PATIENCE = 2
-_MERGES_UP_TO = 15  # Above this, one component more or less changes little.
-_SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15
-_ITERATIONS, _FIRST_ITERATIONS = 35, 8
-_GAIN_PER_ENTRY = 1e-4  # A fit ends when an iteration gains less for each entry of its factors.
-_DECISIVE = 8  # Standard errors.
+_FIRST_STRENGTH, _EXPLORING_STRENGTH = STRENGTHS[2], STRENGTHS[1]
+_FIRST_ITERATIONS = 8  # Enough to see that a likelihood is hopeless.
+
+# In standard errors: a gain worth having, one that noise does not explain, and one that no other
+# prior or further iteration could make up.
+_SLIGHT, _CLEAR, _DECISIVE = 0.5, 3, 8
+_BY_CHANCE = 3.0
+"""A useless component gains g on held-out cells with a chance of at most exp(-g): here, 5%."""
+
+_VISIBLE = 10.0  # A component's chi-squared, below which it has died.
+_CATCHING_UP = 4  # A fit goes on if this many more rounds like its last would bring it level.
+_SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15  # How much worse a rival's expected counts may be.
 _ENTRIES_PER_POSITIVE, _ALWAYS_AFFORDABLE = 3, 100_000  # Entries of the factors.
 _MANY_ENTRIES = 0.01  # For each positive count.
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
-_NEGLIGIBLE_SHARE, _HEAVY_LOSS = 1e-4, 0.3
-
-
-class Candidate(NamedTuple):
-    likelihood: Likelihood
-    rank: int
-    strength: float
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A candidate, its fit to each training part, and how well those predict the held-out cells."""
-
-    candidate: Candidate
-    solutions: list[Solution]
-    losses: np.ndarray
-    squared_error: float
-    expected_total: float
-
-    @property
-    def score(self) -> float:
-        return float(np.nan_to_num(self.losses.sum(dtype=float), nan=np.inf))
-
-    def error_against(self, other: Trial) -> float:
-        """The standard error of the difference between two scores."""
-        return float(np.std(self.losses - other.losses, dtype=float) * math.sqrt(len(self.losses)))
-
-    def predicts_as_well_as(self, other: Trial) -> bool:
-        same_total = abs(self.expected_total / other.expected_total - 1) < _TOTAL_SLACK
-        return same_total and self.squared_error <= _SQUARED_SLACK * other.squared_error
-
-    def beats(self, other: Trial, errors: float) -> bool:
-        return self.score + errors * (self.error_against(other) + 1) < other.score
-
-
-class HeldOut(NamedTuple):
-    """The cells that each fold held out, and the chosen model's loss on each, fold after fold."""
-
-    folds: Sequence[Counts]
-    losses: np.ndarray
+_NEGLIGIBLE_SHARE = 1e-4
 
 
 class Search:
-    """A greedy search, in which each fit starts from its nearest neighbour's.
-
-    `likelihoods` are in order of preference, and `given` fixes parameters by name.
-    """
+    """`likelihoods` are in order of preference. A `strength` of None is searched for."""
 
     def __init__(
-        self,
-        usable: Usable,
-        likelihoods: Sequence[Likelihood],
-        prior: type[Prior],
-        given: Mapping[str, float],
-        rng: np.random.Generator,
-        threads: Threads,
-        progress: Callable[[str], None],
+        self, validation: CrossValidation, likelihoods: Sequence[Likelihood], strength: float | None
     ) -> None:
-        self._usable, self._likelihoods, self._given = usable, likelihoods, given
-        self._prior, self._rng, self._threads, self._progress = prior, rng, threads, progress
-        self.trials: dict[Candidate, Trial] = {}
-        self._training, self.held = zip(*usable.folds(rng), strict=True)
+        self._likelihoods, self._strength = likelihoods, strength
+        self._trial, self._run = validation.trial, validation.run
+        self._margins = validation.cells.margins
 
-    def run(self, rank: int | None, strength: float | None) -> Trial:
-        """Search over whichever of the two is None."""
-        shape = self._usable.survey.shape
-        highest = math.prod(shape) // max(shape)  # No tensor of this shape has a higher rank.
-        # On a vast sparse tensor, this keeps time and memory in step with the non-zeros.
-        affordable = _ENTRIES_PER_POSITIVE * int(self._usable.survey.positives) // sum(shape)
-        highest = min(highest, max(affordable, _ALWAYS_AFFORDABLE // sum(shape), 2))
-        ranks = [r for r in RANKS if r <= highest] if rank is None else sorted({1, rank})
-        tune = self._best_strength if strength is None else lambda trial, climbing=True: trial
-
-        first = Candidate(
-            most_general(self._likelihoods), 1, _FIRST_STRENGTH if strength is None else strength
-        )
+    def rank_one(self) -> Trial:
+        """Where the search begins."""
+        strength = _FIRST_STRENGTH if self._strength is None else self._strength
+        first = Candidate(most_general(self._likelihoods), 1, strength)
+        plain = replace(first.likelihood, family=POISSON.family)
+        if plain == first.likelihood or not plain.parameters or plain not in self._likelihoods:
+            return self._trial(first, None)
         # Bursts can pass for losses. From the other side, a fit seldom finds its way across.
-        plain, pilot = replace(first.likelihood, family=POISSON.family), None
-        if plain != first.likelihood and plain.parameters and plain in self._likelihoods:
-            pilot = self._try(first._replace(likelihood=plain), None)
-        best = latest = tune(self._try(first, pilot))
-        failures, position, stride = 0, 0, 1
-        while position < len(ranks) - 1 and failures < _PATIENCE:
-            position = min(position + stride, len(ranks) - 1)
-            likelihood = self._cheapest_equivalent(latest)
-            wanted = Candidate(likelihood, ranks[position], latest.candidate.strength)
-            latest = loose = self._explore(wanted, latest, best)
-            # While each rank gains far more than any prior could, take long strides.
-            stride = 2 if loose.beats(best, _DECISIVE) and best.candidate.rank > 1 else 1
-            if not (loose.beats(best, _DECISIVE) and strength is None):
-                latest = self._try(wanted, loose)
-                latest = tune(loose if strength is None and loose.score < latest.score else latest)
-            if rank is not None or latest.beats(best, 0.5):
-                best, failures = latest, 0
+        pilot = self._trial(first._replace(likelihood=plain), None)
+        return self._run(first, early) if (early := self._with_variance(pilot)) else pilot
+
+    def run(self, best: Trial, rank: int | None) -> Trial:
+        """The chosen trial, from one of rank one. It has this `rank`, if one is given."""
+        if rank is None:
+            best = self._least_rank(self._doubled(best))
+        elif rank > 1:
+            best = self._restrained(self._explored(best, rank), self._best_strength(best))
+        return self._best_strength(self._best_likelihood(best), last=True)
+
+    # The rank
+
+    @property
+    def _highest_rank(self) -> int:
+        shape = self._margins.shape
+        possible = math.prod(shape) // max(shape)  # No tensor of this shape has a higher rank.
+        # On a vast sparse tensor, this keeps time and memory in step with the non-zeros.
+        entries = max(_ENTRIES_PER_POSITIVE * int(self._margins.positives), _ALWAYS_AFFORDABLE)
+        return min(HIGHEST_RANK, possible, max(entries // sum(shape), 2))
+
+    def _doubled(self, best: Trial) -> Trial:
+        while best.rank < self._highest_rank:
+            grown = self._explored(best, min(max(2 * best.rank, 3), self._highest_rank))
+            if self._strength is not None or not grown.beats(best, _DECISIVE):
+                best = self._best_strength(best)
+                grown = self._restrained(grown, best)
+            if not grown.beats(best, _SLIGHT):
+                break
+            best = grown
+            if self._living(best) < 0.7 * best.rank:  # No use for any more.
+                break
+        return self._best_strength(best)
+
+    def _least_rank(self, start: Trial) -> Trial:
+        best, lowest, too_few = start, start, 0
+        while best.rank > 1:
+            rank = min((too_few + best.rank + 1) // 2, best.rank - 1)
+            if too_few < (living := self._living(best)) < best.rank:
+                rank = living
+            fewer = Candidate(self._cheapest_equivalent(best), rank, best.candidate.strength)
+            merged = self._caught_up(self._run(fewer, best), lowest)
+            if not lowest.beats(merged, _SLIGHT, _BY_CHANCE):
+                best, lowest = merged, best_of(lowest, merged)
+            elif rank == best.rank - 1:
+                break
             else:
-                failures += 1
-            if self._living(latest) < 0.7 * latest.candidate.rank > 4:  # No use for any more.
+                too_few = rank
+        # If none could be spared, the last doubling may have hidden a few among too many.
+        while start.rank <= best.rank < self._highest_rank:
+            grown = self._run(self._loose(best, best.rank + 1), best)
+            grown = best_of(grown, self._trial(best.candidate._replace(rank=grown.rank), grown))
+            if not grown.beats(best := self._caught_up(best, grown), _SLIGHT, _BY_CHANCE):
                 break
+            best = grown
+        return best
 
-        while rank is None and best.candidate.rank > 1:
-            # A greedy path can split one component in two, and RANKS has gaps.
-            most = best.candidate.rank - (best.candidate.rank <= _MERGES_UP_TO)
-            fewer = best.candidate._replace(rank=min(self._living(best), most))
-            if fewer == best.candidate:
-                break
-            if best.beats(merged := self._try(fewer, best, again=True), 1):
-                break
-            best = merged
+    def _loose(self, smaller: Trial, rank: int) -> Candidate:
+        """New components need a weak prior. A strong one flattens them at once."""
+        strength = min(smaller.candidate.strength, _EXPLORING_STRENGTH)
+        return Candidate(self._cheapest_equivalent(smaller), rank, strength)
 
-        return tune(self._best_likelihood(best), climbing=False)
+    def _explored(self, smaller: Trial, rank: int) -> Trial:
+        grown = self._run(loose := self._loose(smaller, rank), smaller)
+        # New components often die beside settled ones, where a fresh start finds a use for them.
+        # Those that only overfit have not died.
+        overfits = smaller.beats(grown, _CLEAR) and self._living(grown) == rank
+        return grown if overfits or grown.beats(smaller, _SLIGHT) else self._run(loose, None)
+
+    def _restrained(self, grown: Trial, smaller: Trial) -> Trial:
+        """The stronger the prior, the less the spare components overfit, until they die."""
+        firm = self._trial(grown.candidate._replace(strength=smaller.candidate.strength), grown)
+        if self._strength is not None:
+            return firm
+        for strength in STRENGTHS[STRENGTHS.index(firm.candidate.strength) + 1 :][:2]:
+            if smaller.beats(best_of(grown, firm), 1):
+                firm = self._trial(firm.candidate._replace(strength=strength), firm)
+        return self._best_strength(best_of(grown, firm))
+
+    def _caught_up(self, trial: Trial, rival: Trial) -> Trial:
+        """The trial with more iterations, for as long as those may yet bring it level."""
+        reach = math.inf
+        while rival.beats(trial, 1) and not trial.converged and reach > trial.score - rival.score:
+            earlier, trial = trial, self._run(trial.candidate, trial)
+            reach = _CATCHING_UP * (earlier.score - trial.score)
+        return trial
+
+    def _living(self, trial: Trial) -> int:
+        """How many components are large enough to be seen, by Pearson's chi-squared."""
+        counts = [1]
+        for solution in trial.solutions:
+            weights, factors = CPModel.from_stack(solution.stack, self._margins.shape).normalized()
+            weights /= weights.sum()
+            peaks = [(f**2 / (f @ weights + 1e-300)[:, None]).sum(axis=0) for f in factors]
+            squares = self._margins.total * weights**2 * np.prod(peaks, axis=0)
+            counts.append(int(np.sum(squares > _VISIBLE)))
+        return max(counts)
+
+    # The likelihood
 
     def _best_likelihood(self, best: Trial) -> Trial:
         # With no extra variance to explain, no other family has anything to add. But under the
         # first, weak priors, factors with many entries may have taken it all up.
-        family, entries = self._cheapest_equivalent(best).family, best.solutions[0].stack.size
-        if family == POISSON.family and entries > _MANY_ENTRIES * self._usable.survey.positives:
-            general = best.candidate._replace(likelihood=most_general(self._likelihoods))
-            spread = self._try(general, best, again=True, iterations=_FIRST_ITERATIONS)
-            family = self._cheapest_equivalent(spread).family
-        plain = family == POISSON.family and any(k.family == family for k in self._likelihoods)
-        kinds = [kind for kind in self._likelihoods if kind.family == family or not plain]
-        best = self._try(best.candidate, best, again=True)  # Or rivals win by their extra steps.
-        rivals = [self._rival(likelihood, best) for likelihood in kinds]
+        families = {likelihood.family for likelihood in self._likelihoods}
+        if len(families) > 1 and self._cheapest_equivalent(best).family == POISSON.family:
+            many = best.solutions[0].stack.size > _MANY_ENTRIES * self._margins.positives
+            families = families if many and self._with_variance(best) else {POISSON.family}
+        best = self._run(best.candidate, best)  # Or rivals win by their extra steps.
+        rivals = [self._rival(kind, best) for kind in self._likelihoods if kind.family in families]
         # A heavy-tailed likelihood can score well while its rates, the real goal, are far off.
-        rivals = [trial for trial in rivals if trial.predicts_as_well_as(best)] or [best]
-        lossy = [
-            t
-            for t in rivals
-            if self._cheapest_equivalent(t).dropout == t.candidate.likelihood.dropout
-        ]
-        rivals = lossy or rivals
-        winner = min(rivals, key=lambda trial: trial.score)
-        preferred = next(trial for trial in rivals if not winner.beats(trial, 1.5))
+        rivals = [trial for trial in rivals if _expects_as_well(trial, best)] or [best]
+        rivals = [trial for trial in rivals if self._uses_its_dropout(trial)] or rivals
+        preferred = next(trial for trial in rivals if not best_of(*rivals).beats(trial, 1.5))
         # False zeros need less evidence. Missing them skews every rate, while a share that is
         # fitted in vain comes out small.
         inflated = replace(preferred.candidate.likelihood, dropout=Independent())
         for trial in rivals:
-            if trial.candidate.likelihood == inflated:
-                return trial if trial.beats(preferred, 0.5) else preferred
+            if trial.candidate.likelihood == inflated and trial.beats(preferred, _SLIGHT):
+                return trial
         return preferred
-
-    def _explore(self, wanted: Candidate, smaller: Trial, best: Trial) -> Trial:
-        """A higher rank under a weak prior. A strong one flattens new components at once."""
-        loose = wanted._replace(strength=min(wanted.strength, _EXPLORING_STRENGTH))
-        grown = self._try(loose, smaller)
-        # New components often die beside settled ones, where a fresh start finds a use for them.
-        # Those that only overfit have not died.
-        alive = grown.beats(best, 0.5) or (
-            best.beats(grown, 3) and self._living(grown) == loose.rank
-        )
-        return grown if alive else self._try(loose, None, again=True)
-
-    def _living(self, trial: Trial) -> int:
-        """How many components hold more than a trace of the counts."""
-        survey = self._training[0].survey
-        weights = [CPModel.from_stack(s.stack, survey.shape).weights() for s in trial.solutions]
-        return max(int(np.sum(w > w.sum() * min(1 / survey.total, 1e-4))) for w in weights)
 
     def _rival(self, likelihood: Likelihood, best: Trial) -> Trial:
         if likelihood == best.candidate.likelihood:
             return best
         candidate = best.candidate._replace(likelihood=likelihood)
-        early = self._try(candidate, best, again=True, iterations=_FIRST_ITERATIONS)
-        return early if best.beats(early, _DECISIVE) else self._try(candidate, early, again=True)
+        early = self._run(candidate, best, _FIRST_ITERATIONS)
+        hopeless = best.beats(early, _DECISIVE)
+        return early if hopeless or early.converged else self._run(candidate, early)
+
+    def _with_variance(self, trial: Trial) -> Trial | None:
+        """A few steps under the most general likelihood, unless they find no extra variance."""
+        general = trial.candidate._replace(likelihood=most_general(self._likelihoods))
+        early = self._run(general, trial, _FIRST_ITERATIONS)
+        return None if self._cheapest_equivalent(early).family == POISSON.family else early
+
+    def _uses_its_dropout(self, trial: Trial) -> bool:
+        return self._cheapest_equivalent(trial).dropout == trial.candidate.likelihood.dropout
 
     def _cheapest_equivalent(self, trial: Trial) -> Likelihood:
         """Once the extra variance or the losses have vanished, a likelihood is faster without."""
-        likelihood, survey = trial.candidate.likelihood, self._training[0].survey
-        fitted, typical = [s.parameters for s in trial.solutions], survey.total / survey.positives
-        simpler = likelihood
-        if (
-            max(likelihood.overdispersion(typical, values) for values in fitted)
-            < _NEGLIGIBLE_VARIANCE
-        ):
+        simpler = likelihood = trial.candidate.likelihood
+        fitted = [solution.parameters for solution in trial.solutions]
+        extra = max(likelihood.overdispersion(self._margins.typical, values) for values in fitted)
+        if extra < _NEGLIGIBLE_VARIANCE:
             simpler = replace(simpler, family=POISSON.family)
-        if (
-            likelihood.dropout.parameters
-            and max(map(likelihood.share_lost, fitted)) < _NEGLIGIBLE_SHARE
-        ):
+        share = max(map(likelihood.share_lost, fitted))
+        if likelihood.dropout.parameters and share < _NEGLIGIBLE_SHARE:
             simpler = replace(simpler, dropout=NEVER)
         return simpler if simpler in self._likelihoods else likelihood
 
-    def _best_strength(self, best: Trial, climbing: bool = True) -> Trial:
-        if climbing:
-            best = self._try(
-                best.candidate._replace(likelihood=self._cheapest_equivalent(best)), best
-            )
+    # The prior
+
+    def _best_strength(self, best: Trial, last: bool = False) -> Trial:
+        """Only the `last` tuning keeps the likelihood as it is, and tries the weakest prior."""
+        if self._strength is not None:
+            return best
+        if not last:
+            cheapest = best.candidate._replace(likelihood=self._cheapest_equivalent(best))
+            best = self._trial(cheapest, best)
         for direction in (1, -1):
             start = best
             position = STRENGTHS.index(best.candidate.strength) + direction
-            while climbing <= position < len(STRENGTHS):  # The weakest is for the last tuning.
-                trial = self._try(best.candidate._replace(strength=STRENGTHS[position]), best)
+            while (0 if last else 1) <= position < len(STRENGTHS):
+                trial = self._trial(best.candidate._replace(strength=STRENGTHS[position]), best)
                 if trial.score > best.score + 0.1 * direction:  # A tie goes to the stronger.
                     break
                 best, position = trial, position + direction
@@ -237,61 +232,12 @@ class Search:
                 break
         return best
 
-    def _try(
-        self,
-        candidate: Candidate,
-        neighbour: Trial | None,
-        again: bool = False,
-        iterations: int = _ITERATIONS,
-    ) -> Trial:
-        if again or candidate not in self.trials:
-            seeds = self._rng.integers(2**63, size=len(self._training))
-            tasks = [
-                partial(self._fit_fold, candidate, neighbour, iterations, *pair)
-                for pair in enumerate(seeds)
-            ]
-            solutions, losses, squares, totals = zip(*self._threads.run(tasks), strict=True)
-            trial = Trial(
-                candidate, list(solutions), np.concatenate(losses), sum(squares), sum(totals)
-            )
-            if candidate not in self.trials or trial.score < self.trials[candidate].score:
-                self.trials[candidate] = trial
-        return self.trials[candidate]
-
-    def _fit_fold(
-        self, candidate: Candidate, neighbour: Trial | None, iterations: int, fold: int, seed: int
-    ) -> tuple[Solution, np.ndarray, float, float]:
-        objective, likelihood = self._training[fold], candidate.likelihood
-        rng = np.random.default_rng(seed)
-        if neighbour is None:
-            # With the parameters found so far, which a fresh start would be slow to find again.
-            stack, earlier = margin_start(objective.survey, candidate.rank, rng), Earlier()
-            if self.trials:
-                best = min(self.trials.values(), key=lambda trial: trial.score)
-                earlier = Earlier.of(best.candidate.likelihood, best.solutions[fold].parameters)
-                stack /= (1 - earlier.share_lost) ** (1 / len(objective.survey.shape))
-        else:
-            solution = neighbour.solutions[fold]
-            stack = resized_start(solution.stack, objective.survey.shape, candidate.rank, rng)
-            earlier = Earlier.of(neighbour.candidate.likelihood, solution.parameters)
-        if earlier.share_lost > _HEAVY_LOSS:  # Such fits are slow to settle.
-            iterations *= 2
-        stack, parameters = start_parameters(
-            stack, objective.survey, likelihood, earlier, self._given
-        )
-        tick = partial(self._progress, f"trying {likelihood.name} at rank {candidate.rank}")
-        prior = self._prior(candidate.strength) if candidate.strength else None
-        problem = Problem(objective, likelihood, prior, self._given, None, tick)
-        ftol = min(_GAIN_PER_ENTRY * stack.size / (2 * objective.survey.positives), 3e-5)
-        solution = problem.solve(
-            stack, parameters, Stopping(ftol, 0, iterations, exact_value=False)
-        )
-        losses, squared_error, total = self._usable.score(
-            self.held[fold], likelihood, solution, self._threads
-        )
-        return solution, losses.astype(np.float32), squared_error, total
-
 
 def most_general(likelihoods: Sequence[Likelihood]) -> Likelihood:
     """The one to search with: the first that can explain zeros as lost, and counts as bursts."""
     return max(likelihoods, key=lambda likelihood: len(likelihood.parameters))
+
+
+def _expects_as_well(trial: Trial, other: Trial) -> bool:
+    same_total = abs(trial.expected_total / other.expected_total - 1) < _TOTAL_SLACK
+    return same_total and trial.squared_error <= _SQUARED_SLACK * other.squared_error

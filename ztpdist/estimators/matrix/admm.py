@@ -16,7 +16,7 @@ _STEP = 0.3
 _CHECK_EVERY = 10
 
 
-class Solution(NamedTuple):
+class MatrixSolution(NamedTuple):
     """`excess` is ||Y - Z|| / delta - 1 or 0, and `gap` how far ||Z||_* may be from the least."""
 
     matrix: np.ndarray
@@ -27,23 +27,29 @@ class Solution(NamedTuple):
     iterations: int
 
 
-def minimise(data: np.ndarray, delta: float, tolerance: float, max_iterations: int) -> Solution:
+def minimise(
+    data: np.ndarray, delta: float, tolerance: float, max_iterations: int
+) -> MatrixSolution:
     if data.shape[0] < data.shape[1]:
         turned = minimise(np.ascontiguousarray(data.T), delta, tolerance, max_iterations)
         return turned._replace(matrix=turned.matrix.T)
     if not delta:  # The ball is one point.
         values = scipy.linalg.svdvals(data)
-        return Solution(data, int((values > 1e-10 * values[0]).sum()), values.sum(), 0.0, 0.0, 0)
+        return MatrixSolution(
+            data, int((values > 1e-10 * values[0]).sum()), values.sum(), 0.0, 0.0, 0
+        )
     shrunk = Shrinker()(data, delta)
     if shrunk.matrix.min() >= -1e-11 * data.max():
         # The optimum without Z >= 0 is feasible, so it is the optimum.
-        return Solution(shrunk.matrix.clip(0), len(shrunk.values), shrunk.values.sum(), 0.0, 0.0, 0)
+        return MatrixSolution(
+            shrunk.matrix.clip(0), len(shrunk.values), shrunk.values.sum(), 0.0, 0.0, 0
+        )
     return _split(data, delta, shrunk, tolerance, max_iterations)
 
 
 def _split(
     data: np.ndarray, delta: float, start: Excess, tolerance: float, max_iterations: int
-) -> Solution:
+) -> MatrixSolution:
     step = _STEP * min(delta, start.values.max())
     low_rank, outside = Shrinker(), Shrinker()
     # The closed form is a fixed point but for Z >= 0, with these as the copies' scaled multipliers.
@@ -80,12 +86,12 @@ def _certify(
     lift: np.ndarray,
     small: Excess,
     beyond: Excess,
-) -> Solution:
+) -> MatrixSolution:
     """Any W and N >= 0 bound the optimum below by (<W, Y> - delta ||W||_*) / ||W + N||."""
     norm = float(scipy.linalg.svdvals(agreed, check_finite=False).sum())
     dual = np.vdot(beyond.matrix, data) - delta * beyond.values.sum()
     lower = dual / max(operator_norm(beyond.matrix + lift), 1e-300)
     excess = max(operator_norm(data - agreed) / delta - 1, 0.0)
-    return Solution(
+    return MatrixSolution(
         agreed, len(small.values), norm, excess, abs(norm - lower) / max(norm, 1e-300), 0
     )

@@ -14,7 +14,7 @@ import numpy as np
 
 from ztpdist.data.cells import unravel
 from ztpdist.estimators import Run
-from ztpdist.estimators.cp.recipe import Recipe
+from ztpdist.estimators.cp.fitting import LowRankFitter
 from ztpdist.estimators.low_rank import LowRank
 from ztpdist.estimators.temporal.fitting import Reconstructed
 from ztpdist.estimators.temporal.noise import deviance
@@ -40,7 +40,7 @@ def summarise(
         infer_structural=False,
         false_share=estimator.false_share if found.lone_share else 0,
     )
-    summary = Recipe(estimator, run, tick).fit(cells.but(structural=None))[0]
+    summary = LowRankFitter(estimator, run, tick).fit(cells.but(structural=None))[0]
 
     rates = timeline.fold(summary.model.dense(), 0)
     observed, predicted = (

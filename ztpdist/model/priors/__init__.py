@@ -34,7 +34,7 @@ class Prior(ABC):
 
 def column_means(stack: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """A row for each mode."""
-    return np.add.reduceat(stack, np.cumsum(sizes) - sizes) / sizes[:, None]
+    return np.add.reduceat(stack, sizes.cumsum() - sizes) / sizes[:, None]
 
 
 PRIORS: Registry[type[Prior]] = Registry("prior", __name__)

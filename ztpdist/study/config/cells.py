@@ -12,7 +12,7 @@ from ztpdist.plugins import Plugin
 from ztpdist.study.config.data import DataSetting
 from ztpdist.study.config.methods import Method
 
-NUMERICS = 3
+NUMERICS = 4
 """Raise this with any change that alters a stored result, so that none is reused."""
 
 

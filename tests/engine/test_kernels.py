@@ -68,7 +68,7 @@ def test_many_shards_sum_to_the_whole_whatever_the_threads(level):
     counts = rng.poisson(level, (60, 400, 70)).astype(float)
     stack = rng.uniform(0.3, 1, (530, 3))
     one, three = (Objective(as_counts(counts), Threads(n)) for n in (1, 3))
-    assert len(one.survey.shard_spans(1, False)) > 1
+    assert len(one.margins.shard_spans(1, False)) > 1
     assert one(stack, POISSON).value == pytest.approx(reference(stack, counts, False), rel=1e-11)
     assert np.array_equal(one(stack, POISSON).gradient, three(stack, POISSON).gradient)
 

@@ -11,7 +11,7 @@ from ztpdist.data.chunked import ChunkedCounts
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import as_counts
 from ztpdist.engine import objective as objectives
-from ztpdist.engine import usable, usable_chunks
+from ztpdist.engine import training_cells, training_chunks
 from ztpdist.engine.placement import Threads
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import LIKELIHOODS
@@ -163,14 +163,14 @@ def test_unvisited_zeros_give_nearly_the_exact_fit(monkeypatch):
         (70, 60, 50), rank=3, generator="sparse", beta=0.1, alpha=0.1, fraction=0.6
     )
     exact = ztpdist.fit(problem.counts, 3, "zip", prior=0.3, restarts=2)
-    monkeypatch.setattr(usable, "ALWAYS_VISITED", 0)
-    monkeypatch.setattr(usable, "MOST_VISITED", 0)
+    monkeypatch.setattr(training_cells, "ALWAYS_VISITED", 0)
+    monkeypatch.setattr(training_cells, "MOST_VISITED", 0)
     bounded = ztpdist.fit(problem.counts, 3, "zip", prior=0.3, restarts=2)
     assert (exact.exact, bounded.exact) == (True, False)
     assert bounded.false_share == pytest.approx(exact.false_share, abs=0.03)
     assert bounded.relative_error(exact.model) < 0.08
 
-    objective = usable.Usable(
+    objective = training_cells.TrainingCells(
         as_counts(problem.counts), Threads(1), np.random.default_rng(0)
     ).objective()
     stack, zip_ = exact.model.stack(), LIKELIHOODS["zip"]
@@ -229,8 +229,8 @@ def test_single_cells_are_not_left_at_rank_one(shared_data, seed):
 def test_large_chunked_counts_are_searched_where_they_lie(monkeypatch):
     problem = ztpdist.simulate((40, 30, 20), rank=2, generator="gamma", alpha=8, fraction=0.6)
     gathered, loads, load = ztpdist.fit(problem.counts), [], ChunkedCounts.load
-    monkeypatch.setattr(usable_chunks, "GATHERED_UP_TO", 5000)
-    for module in (usable_chunks, objectives):
+    monkeypatch.setattr(training_chunks, "GATHERED_UP_TO", 5000)
+    for module in (training_chunks, objectives):
         monkeypatch.setattr(module, "TILE_CELLS", 3000)
     monkeypatch.setattr(ChunkedCounts, "load", lambda self: loads.append(load(self)) or loads[-1])
     chunks = dask.array.from_array(problem.counts, chunks=(20, 15, 10))

@@ -9,38 +9,42 @@ import numpy as np
 
 from ztpdist.data.chunked import ChunkedCounts, Region, corner, loaded
 from ztpdist.data.counts import Counts
-from ztpdist.engine.objective import TILE_CELLS, Objective, survey_of
+from ztpdist.engine.margins import MarginStats
+from ztpdist.engine.objective import TILE_CELLS, Objective, margins_of
 from ztpdist.engine.placement import Placement
-from ztpdist.engine.survey import Survey
-from ztpdist.engine.usable import FOLDS, VISITED_PER_POSITIVE, Usable
+from ztpdist.engine.training_cells import FOLDS, VISITED_PER_POSITIVE, Fold, TrainingCells
 
 GATHERED_UP_TO = 2**23
 _MOST_HELD_OUT = 1_000_000
 
 
-def usable_cells(
+def training_cells(
     counts: Counts | ChunkedCounts, placement: Placement, rng: np.random.Generator
-) -> Usable:
+) -> TrainingCells:
     """Chunked counts are gathered if they are few, or nearly all zero."""
     if isinstance(counts, ChunkedCounts) and math.prod(counts.shape) > GATHERED_UP_TO:
-        survey = survey_of(counts, placement)
-        if GATHERED_UP_TO < survey.cells < VISITED_PER_POSITIVE * survey.positives:
-            return UsableChunks(counts, survey, placement)
-    return Usable(loaded(counts), placement, rng)
+        margins = margins_of(counts, placement)
+        if GATHERED_UP_TO < margins.cells < VISITED_PER_POSITIVE * margins.positives:
+            return TrainingChunks(counts, margins, placement)
+    return TrainingCells(loaded(counts), placement, rng)
 
 
-class UsableChunks(Usable):
+class TrainingChunks(TrainingCells):
     """Each chunk is read where it is used, and kept there at a byte or two for each cell."""
 
-    def __init__(self, chunks: ChunkedCounts, survey: Survey, placement: Placement) -> None:
-        self._chunks, self.survey, self._placement = chunks, survey, placement
+    def __init__(self, chunks: ChunkedCounts, margins: MarginStats, placement: Placement) -> None:
+        self._chunks, self.margins, self._placement = chunks, margins, placement
         self.exact, self._unvisited = True, None
+
+    @property
+    def all_listed(self) -> bool:
+        return False
 
     def objective(self, keep: np.ndarray | None = None) -> Objective:
         return Objective(self._part(0, 0.0, False), self._placement, tiles=True)
 
-    def folds(self, rng: np.random.Generator) -> list[tuple[Objective, Counts]]:
-        seed, share = int(rng.integers(2**63)), min(1 / FOLDS, _MOST_HELD_OUT / self.survey.cells)
+    def folds(self, rng: np.random.Generator) -> list[Fold]:
+        seed, share = int(rng.integers(2**63)), min(1 / FOLDS, _MOST_HELD_OUT / self.margins.cells)
         held, tiles = self._part(seed, share, True), self._chunks.tiles(TILE_CELLS)
         parts = self._placement.run([held.within(tile).load for tile in tiles])
         coords = [
@@ -48,7 +52,7 @@ class UsableChunks(Usable):
         ]
         values = np.concatenate([part.values for part in parts])
         training = Objective(self._part(seed, share, False), self._placement, tiles=True)
-        return [(training, Counts(held.shape, np.hstack(coords), values, rest_is_zero=False))]
+        return [Fold(training, Counts(held.shape, np.hstack(coords), values, rest_is_zero=False))]
 
     def _part(self, seed: int, share: float, held: bool) -> ChunkedCounts:
         return replace(self._chunks, read=partial(_read, self._chunks.read, seed, share, held))

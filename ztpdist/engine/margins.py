@@ -21,7 +21,7 @@ _MOST_SHARDS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class MarginStats:
     """Sums over the usable cells. The first four have an array of slices for each mode.
 
     Cells and counts are whole numbers, so it does not matter how the tensor was cut to sum them.
@@ -36,7 +36,7 @@ class Survey:
     rest_is_zero: bool
 
     @classmethod
-    def of(cls, counts: Counts) -> Survey:
+    def of(cls, counts: Counts) -> MarginStats:
         used, exposure, positive, totals = [], [], [], []
         extra = (
             None
@@ -56,9 +56,9 @@ class Survey:
 
     @classmethod
     def join(
-        cls, slabs: Sequence[Survey], places: Sequence[Region], shape: Sequence[int]
-    ) -> Survey:
-        """The survey of a tensor, from those of its parts."""
+        cls, slabs: Sequence[MarginStats], places: Sequence[Region], shape: Sequence[int]
+    ) -> MarginStats:
+        """Those of a tensor, from those of its parts."""
 
         def joined(field: str) -> list[np.ndarray]:
             sums = [np.zeros(size) for size in shape]
@@ -89,6 +89,11 @@ class Survey:
     @cached_property
     def total(self) -> float:
         return float(self.totals[0].sum())
+
+    @property
+    def typical(self) -> float:
+        """The mean of the positive counts."""
+        return self.total / self.positives
 
     @cached_property
     def mean_exposure(self) -> float:

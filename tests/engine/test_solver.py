@@ -11,7 +11,7 @@ from ztpdist.data.inputs import as_counts
 from ztpdist.engine.coordinates import Coordinates
 from ztpdist.engine.curvature import Curvature
 from ztpdist.engine.kernel.step import step
-from ztpdist.engine.lbfgsb import Problem
+from ztpdist.engine.lbfgsb import FitProblem
 from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Threads
 from ztpdist.engine.stopping import Stopping
@@ -28,11 +28,11 @@ def set_up(name, prior, shape, rank, seed, generator="gamma"):
     objective = Objective(as_counts(drawn.counts).at_least(likelihood.threshold), Threads(1))
     stack = np.random.default_rng(seed).uniform(0.5, 1.5, (sum(shape), rank))
     parameters = tuple(spec.start for spec in likelihood.parameters)
-    return Problem(objective, likelihood, prior), stack, parameters
+    return FitProblem(objective, likelihood, prior), stack, parameters
 
 
 def as_function(problem, stack, parameters):
-    shape = problem.objective.survey.shape
+    shape = problem.objective.margins.shape
     coordinates = Coordinates(stack, shape, problem.likelihood, parameters, problem.prior)
 
     def evaluate(point):
@@ -79,7 +79,7 @@ def test_the_first_step_nearly_solves_the_gauss_newton_system(shape):
     first = rng.uniform(0.2, 0.8, (shape[0], 1))
     stack = 30 * np.vstack([np.hstack([first, 1 - first]), np.ones((sum(shape[1:]), rank))])
     rates = CPModel.from_stack(stack, shape).dense()
-    survey = Objective(as_counts(np.round(rates)), Threads(1)).survey
+    margins = Objective(as_counts(np.round(rates)), Threads(1)).margins
     jacobian = np.transpose(
         [
             (CPModel.from_stack(stack + unit.reshape(stack.shape), shape).dense() - rates).ravel()
@@ -91,7 +91,7 @@ def test_the_first_step_nearly_solves_the_gauss_newton_system(shape):
 
     coordinates = Coordinates(stack, shape, POISSON, ())
     curvature, trial = (
-        Curvature(coordinates, coordinates.start, 0 * coordinates.start, survey, POISSON),
+        Curvature(coordinates, coordinates.start, 0 * coordinates.start, margins, POISSON),
         coordinates.pack(0),
     )
 

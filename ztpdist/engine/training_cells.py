@@ -12,19 +12,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ztpdist.checks import require_memory
 from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.likelihood_pass import cell_losses
-from ztpdist.engine.lbfgsb import Problem, Solution
+from ztpdist.engine.lbfgsb import FitProblem, Solution
+from ztpdist.engine.margins import MarginStats
 from ztpdist.engine.objective import Evaluation, Objective
 from ztpdist.engine.placement import Placement, Threads
 from ztpdist.engine.starts import random_start
 from ztpdist.engine.stopping import Stopping
-from ztpdist.engine.survey import Survey
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import POISSON, RATE_SHIFT, Likelihood
 from ztpdist.model.priors.gamma import Gamma
@@ -44,11 +44,21 @@ _BYTES_PER_CELL = 110
 _SCORED_AT_ONCE = 2**17
 
 
-class Usable:
+class Fold(NamedTuple):
+    """A training part, the cells that it holds out, and which listed cells it keeps, if any are."""
+
+    objective: Objective
+    held: Counts
+    keep: np.ndarray | None = None
+
+
+class TrainingCells:
+    """`exact` is False if some zeros are not visited. `counts` lists the cells that are."""
+
     def __init__(self, counts: Counts, placement: Placement, rng: np.random.Generator) -> None:
         self._placement, self._unvisited = placement, None
-        self.survey = Survey.of(counts)
-        self.survey.require_counts()
+        self.margins = MarginStats.of(counts)
+        self.margins.require_counts()
         self.exact = not counts.rest_is_zero or visits_all_zeros(counts)
         if not self.exact:
             counts = counts.also_listing(self._likeliest_cells(counts, rng))
@@ -62,6 +72,11 @@ class Usable:
         )
         self.counts = counts.with_rest_listed()
 
+    @property
+    def all_listed(self) -> bool:
+        """Whether `counts` has every known cell."""
+        return self.exact
+
     def objective(self, keep: np.ndarray | None = None) -> Objective:
         """The objective of all the cells, or of a random part of them."""
         counts = self.counts if keep is None else self.counts.take(keep)
@@ -69,7 +84,7 @@ class Usable:
             return Objective(counts, self._placement, costly=True)
         return _WithUnvisited(counts, self, 1.0 if keep is None else float(keep.mean()))
 
-    def folds(self, rng: np.random.Generator) -> list[tuple[Objective, Counts]]:
+    def folds(self, rng: np.random.Generator) -> list[Fold]:
         """Training parts, each with the cells that it holds out.
 
         One is enough if it holds many positive counts, and all there is time for if it is large.
@@ -80,7 +95,7 @@ class Usable:
             folds[positive] = rng.permutation(positives) % FOLDS
         wanted = min(_POSITIVES_FOR_ALL_FOLDS // positives, _CELLS_FOR_ALL_FOLDS // len(folds))
         chosen = [folds == fold for fold in range(min(max(wanted, 1), FOLDS))]
-        return [(self.objective(~held), counts.take(held)) for held in chosen]
+        return [Fold(self.objective(~held), counts.take(held), ~held) for held in chosen]
 
     def score(
         self, held: Counts, likelihood: Likelihood, solution: Solution, threads: Threads
@@ -107,20 +122,20 @@ class Usable:
         return Evaluation(cells * float(each.value), float(each.by_rate) * by_stack, by_parameters)
 
     def _likeliest_cells(self, counts: Counts, rng: np.random.Generator) -> np.ndarray:
-        problem = Problem(Objective(counts, self._placement), POISSON, Gamma(0.3))
-        start = random_start(self.survey, _PILOT_RANK, rng)
+        problem = FitProblem(Objective(counts, self._placement), POISSON, Gamma(0.3))
+        start = random_start(self.margins, _PILOT_RANK, rng)
         pilot = problem.solve(start, (), Stopping(ftol=1e-5, max_iterations=60))
         model = CPModel.from_stack(pilot.stack, counts.shape)
         return model.greatest_cells((1 + _TOP_ZEROS_PER_POSITIVE) * counts.nonzeros)
 
 
 class _WithUnvisited(Objective):
-    def __init__(self, visited: Counts, usable: Usable, share: float) -> None:
-        super().__init__(visited, usable._placement)
-        self._usable, self._share = usable, share
-        whole = usable.survey
+    def __init__(self, visited: Counts, cells: TrainingCells, share: float) -> None:
+        super().__init__(visited, cells._placement)
+        self._cells, self._share = cells, share
+        whole = cells.margins
         used, exposure = ([share * sums for sums in part] for part in (whole.used, whole.exposure))
-        self.survey = replace(self.survey, used=used, exposure=exposure, rest_is_zero=True)
+        self.margins = replace(self.margins, used=used, exposure=exposure, rest_is_zero=True)
 
     def __call__(
         self,
@@ -130,9 +145,13 @@ class _WithUnvisited(Objective):
         dtype: type = np.float64,
         valued: bool = True,
     ) -> Evaluation:
-        visited: Any = super().__call__(stack, likelihood, parameters, dtype, valued)
-        rest: Any = self._usable.unvisited(stack, likelihood, parameters, dtype)
-        return Evaluation._make(a + self._share * b for a, b in zip(visited, rest, strict=True))
+        visited = super().__call__(stack, likelihood, parameters, dtype, valued)
+        rest = self._cells.unvisited(stack, likelihood, parameters, dtype)
+        return Evaluation(
+            visited.value + self._share * rest.value,
+            visited.gradient + self._share * rest.gradient,
+            visited.by_parameters + self._share * rest.by_parameters,
+        )
 
 
 def rates_and_losses(
