@@ -1,4 +1,4 @@
-"""`auto` on real counts, with half the cells set to zero, beside the best simple baseline.
+"""`auto` on real counts, with some cells set to zero, beside the best simple baseline.
 
 DATA is a folder with the files that docs/accuracy.md credits. The word counts and the log of
 name uses come from the sources of the running Python's standard library.
@@ -18,6 +18,7 @@ import ztpdist
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, metavar="DATA")
 parser.add_argument("--seed", type=int, default=2027)
+parser.add_argument("--lost", type=float, default=0.5, help="the share of cells set to zero")
 parser.add_argument("--repeats", type=int, default=3)
 args = parser.parse_args()
 
@@ -45,13 +46,15 @@ DATASETS = {
 for name, counts in DATASETS.items():
     real, rows = counts.to_xarray(), []
     for seed in range(args.seed, args.seed + args.repeats):
-        lost = (np.random.default_rng(seed).random(real.shape) < 0.5) & real.notnull().values
+        lost = (np.random.default_rng(seed).random(real.shape) < args.lost) & real.notnull().values
         seen, true = real.where(~lost, 0), real.values[lost]
         auto = ztpdist.fit(seen, threads=1)
         rates = {"auto": auto.rates(), "ZTP, rank 1": ztpdist.fit(seen, 1, "ztp").rates()}
         for rank in (1, 2, 3, 5, 8):
-            rates[f"Poisson doubled, rank {rank}"] = 2 * ztpdist.fit(seen, rank, "poisson").rates()
+            plain = ztpdist.fit(seen, rank, "poisson").rates()
+            rates[f"Poisson scaled up, rank {rank}"] = plain / (1 - args.lost)
         low, high = auto.interval(np.argwhere(lost))
+        known = auto.imputation.sums(np.where(real.notnull(), 0, -1), 1)[2:, 0] / counts.total
         row = {
             n: np.linalg.norm(r.values[lost] - true) / np.linalg.norm(true)
             for n, r in rates.items()
@@ -60,13 +63,16 @@ for name, counts in DATASETS.items():
             row
             | {
                 "total": auto.total / counts.total,
+                "low": known[0],
+                "high": known[1],
                 "covered": np.mean((low <= true) & (true <= high)),
             }
         )
     means = pd.DataFrame(rows).mean()
-    best = means.iloc[1:-2].idxmin()
+    best = means.iloc[1:-4].idxmin()
     print(
         f"{name} {real.shape}: error {means['auto']:.3f}, baseline {means[best]:.3f} ({best}), "
-        f"total {means['total']:.2f}, coverage {means['covered']:.3f}",
+        f"total {means['total']:.2f} ({means['low']:.2f} to {means['high']:.2f}), "
+        f"coverage {means['covered']:.3f}",
         flush=True,
     )

@@ -13,6 +13,7 @@ from ztpdist.data.inputs import as_counts
 from ztpdist.engine import objective as objectives
 from ztpdist.engine import training_cells, training_chunks
 from ztpdist.engine.placement import Threads
+from ztpdist.estimators.cp.share_bound import share_bound
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import LIKELIHOODS
 from ztpdist.model.priors.gamma import Gamma
@@ -81,6 +82,32 @@ def test_rare_bursts_are_not_taken_for_false_zeros(problem):
     rates = problem.rates() / 30
     counts = stats.nbinom(rates / 3 + 1e-12, 1 / 4).rvs(random_state=0)
     assert ztpdist.fit(counts).total == pytest.approx(counts.sum(), rel=0.15)
+
+
+def test_where_the_share_is_barely_identified_the_total_says_so(problem):
+    rates = problem.rates() / 100
+    counts = stats.nbinom(rates / 3 + 1e-12, 1 / 4).rvs(random_state=0)
+    totals = ztpdist.fit(counts * problem.mask).totals().iloc[0]
+    assert totals.low < counts.sum() < totals.high
+    assert "barely identified" in totals.note
+    told = ztpdist.fit(counts * problem.mask, false_share=0.4).totals().iloc[0]
+    assert told.high < totals.high
+    assert "barely identified" not in told.note
+
+
+def test_where_rates_are_high_the_total_stays_narrow(problem, auto):
+    totals = auto.totals().iloc[0]
+    assert totals.high < 1.06 * totals.total
+    assert not totals.note
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_the_bound_on_the_share_holds_for_any_mixture_and_is_tight_for_poisson(share):
+    rng, rates = np.random.default_rng(0), np.ones(200_000)
+    kept = rng.random(len(rates)) >= share
+    bound, error = share_bound(rates, rng.poisson(rates) * kept)
+    assert abs(bound - share) < 3 * error < 0.05
+    assert share_bound(rates, rng.poisson(rng.lognormal(0, 1, len(rates))) * kept)[0] > share
 
 
 def test_given_parameters_stay_and_a_threshold_ignores_small_counts(problem):

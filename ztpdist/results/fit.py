@@ -45,6 +45,8 @@ class Fit(Estimate):
         likelihood: The same as an object.
         parameters: That likelihood's, by name.
         share_estimated: Whether the fit looked for false zeros, or was told how many there are.
+        share_bound: The greatest share of lost cells that the held-out counts allow, whatever
+            their distribution, and its standard error.
         prior: The strength of the prior, or 0 for maximum likelihood.
         objective: The negative log-likelihood of the cells used, constants included.
         reference_objective: Its value at the `reference` given to `fit`.
@@ -66,6 +68,7 @@ class Fit(Estimate):
     parameters: Mapping[str, float] = field(default_factory=dict)
     prior: float = 0.0
     share_estimated: bool = False
+    share_bound: tuple[float, float] | None = None
     reference_objective: float | None = None
     empty_slices: tuple[np.ndarray, ...] = ()
     source: Counts | ChunkedCounts | None = None

@@ -8,11 +8,15 @@ from scipy.special import ndtri
 
 from ztpdist.checks import require_memory, tails
 from ztpdist.data.blanks import Blanks
+from ztpdist.data.cells import sums_by
 from ztpdist.data.labels import Labels
 from ztpdist.results.imputation import Imputation
 
 if TYPE_CHECKING:
     from ztpdist.results.fit import Fit
+
+_MOST_LOST = 0.99  # Beyond this, a bound says nothing, and a total would be infinite.
+_BARELY_IDENTIFIED = 1.1  # The highest share's total over the fitted one, from which it is noted.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,11 +27,16 @@ class PlainImputation(Imputation):
         variances: Of each true count.
         parameters: How many each slice has.
         drift: The relative variance that all the lost cells' rates share.
+        share: The fitted share of lost cells, and `share_bound` the fit's bound on it.
+        at_risk: True for the known cells that could have been lost.
     """
 
     variances: np.ndarray
     parameters: int
     drift: float
+    share: float
+    share_bound: tuple[float, float] | None
+    at_risk: np.ndarray
 
     @classmethod
     def of(cls, fit: Fit) -> PlainImputation:
@@ -35,6 +44,9 @@ class PlainImputation(Imputation):
         expected, counts = fit.dense_expected(), fit.data.to_numpy()
         cells, lost = fit.data.with_rest_listed(), np.zeros(fit.shape)
         lost[*cells.coords] = fit.chance_lost(cells)
+        at_risk = ~np.isnan(counts) & (expected > 0)
+        if cells.trusted is not None:
+            at_risk[*cells.coords] &= ~cells.trusted
         return cls(
             labels=fit.labels or Labels.default(fit.shape),
             labelled=fit.labels is not None,
@@ -45,7 +57,34 @@ class PlainImputation(Imputation):
             variances=expected * (1 + fit.overdispersion(expected)),
             parameters=fit.rank,
             drift=shared_variance(fit),
+            share=fit.false_share,
+            share_bound=fit.share_bound,
+            at_risk=at_risk,
         )
+
+    def highest_share(self, level: float = 0.9) -> float:
+        """The greatest share of lost cells that the counts allow, at an interval's upper end."""
+        bound, error = self.share_bound or (0.0, 0.0)
+        return max(min(bound + ndtri(tails(level)[1]) * error, _MOST_LOST), self.share)
+
+    def _interval(self, groups: np.ndarray, added: np.ndarray, level: float) -> np.ndarray:
+        """It reaches at least to what would be added if the highest share were the true one."""
+        low, high = super()._interval(groups, added, level)
+        if (highest := self.highest_share(level)) > self.share:
+            risked = np.where(self.at_risk, groups, -1)
+            cells, zeros, counted = (
+                sums_by(risked, values, len(added)) for values in (1, self.counts == 0, self.counts)
+            )
+            own = np.minimum(highest, zeros / cells.clip(1))  # A group can lose only its zeros.
+            blank = sums_by(np.where(self.at_risk, -1, groups), self.added, len(added))
+            most = counted * own / (1 - own) + blank * (1 - self.share) / (1 - highest)
+            high = np.maximum(high, most)
+        return np.array([low, high])
+
+    def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
+        unsure = (1 - self.share) / (1 - self.highest_share()) > _BARELY_IDENTIFIED
+        note = "the share of lost cells is barely identified", self.at_risk & (self.counts == 0)
+        return super()._doubts(observed) + ([note] if unsure else [])
 
     def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, float]:
         groups = np.where(groups < 0, count, groups)

@@ -33,6 +33,7 @@ from ztpdist.estimators.cp.cautions import cautions
 from ztpdist.estimators.cp.pair_levels import PairLevels, may_hide_levels
 from ztpdist.estimators.cp.progress import progress_bar
 from ztpdist.estimators.cp.selection import Search, most_general
+from ztpdist.estimators.cp.share_bound import share_bound
 from ztpdist.estimators.cp.structure import has_empty_fibres, impossible_cells
 from ztpdist.estimators.cp.validation import Candidate, CrossValidation, Trial
 from ztpdist.model.cp import CPModel, factor_match_score
@@ -71,6 +72,7 @@ class _Choice(NamedTuple):
     """What the held-out search decided, with a fit of it to part of the cells."""
 
     trial: Trial
+    validation: CrossValidation
     scores: list[dict[str, object]]
     pair_levels: np.ndarray | None = None
 
@@ -148,6 +150,9 @@ class LowRankFitter:
         model, *rivals = (CPModel.from_stack(s.stack, data.shape) for s in (best, *others))
         matches = [factor_match_score(model, rival) for rival in rivals]
         margins = problem.objective.margins
+        estimated, bound = general.dropout != NEVER and "false_share" not in options.given, None
+        if choice and estimated and exact and not general.threshold:
+            bound = share_bound(*choice.validation.predictions(choice.trial))
         fit = Fit(
             model=model,
             status=best.status,
@@ -157,7 +162,8 @@ class LowRankFitter:
             method=likelihood.name if len(options.among) > 1 else options.name,
             likelihood=likelihood,
             parameters=likelihood.named(best.parameters),
-            share_estimated=general.dropout != NEVER and "false_share" not in options.given,
+            share_estimated=estimated,
+            share_bound=bound,
             prior=strength,
             objective=best.objective,
             reference_objective=self._at_reference(problem, best),
@@ -225,17 +231,17 @@ class LowRankFitter:
         chosen = search.run(rank_one := search.rank_one(), options.rank)
         seeks = self._pair_levels and options.rank is None and cells.all_listed
         if not (seeks and may_hide_levels(chosen, cells.margins.shape)):
-            return _Choice(chosen, _scores(chosen, plain))
+            return _Choice(chosen, plain, _scores(chosen, plain))
         if not (levels := PairLevels(plain, rank_one)).modes:
-            return _Choice(chosen, _scores(chosen, plain))
+            return _Choice(chosen, plain, _scores(chosen, plain))
 
         levelled = levels.validation()
         rival = levelled.run(rank_one.candidate, rank_one)
         if rank_one.score - rival.score > _LEVELS_CONTEND * (rank_one.score - chosen.score):
             rival = Search(levelled, options.likelihoods, strength).run(rival, None)
         if rival.beats(chosen, _LEVELS_WIN):
-            return _Choice(rival, _scores(rival, plain, levelled), levels.table(rival))
-        return _Choice(chosen, _scores(chosen, plain, levelled))
+            return _Choice(rival, levelled, _scores(rival, plain, levelled), levels.table(rival))
+        return _Choice(chosen, plain, _scores(chosen, plain, levelled))
 
     def _suspect_fibres(self, cells: TrainingCells, likelihood: Likelihood) -> Counts | None:
         """Empty fibres that rank one cannot explain. The search would spend its rank on them."""

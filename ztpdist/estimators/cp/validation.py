@@ -21,6 +21,7 @@ from ztpdist.engine.placement import Threads
 from ztpdist.engine.starts import FittedLikelihood, margin_start, resized_start, start_parameters
 from ztpdist.engine.stopping import Status, Stopping
 from ztpdist.engine.training_cells import Fold, TrainingCells
+from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.model.priors import Prior
 
@@ -104,6 +105,15 @@ class CrossValidation:
         trial = Trial(candidate, solutions, np.concatenate(losses), sum(squares), sum(totals))
         self.trials[candidate] = best_of(self.trials.get(candidate, trial), trial)
         return self.trials[candidate]
+
+    def predictions(self, trial: Trial) -> tuple[np.ndarray, np.ndarray]:
+        """The expected and the recorded counts of the held-out cells that could have been lost."""
+        rates, counts = [], []
+        for (_, held, _), solution in zip(self.folds, trial.solutions, strict=True):
+            cells = held if held.trusted is None else held.take(~held.trusted)
+            rates.append(cells.expected(CPModel.from_stack(solution.stack, cells.shape)))
+            counts.append(cells.values)
+        return np.concatenate(rates), np.concatenate(counts)
 
     def solve(
         self,
