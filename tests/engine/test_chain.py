@@ -22,7 +22,7 @@ def test_the_chain_agrees_with_dense_forward_and_backward_passes(seed, regimes, 
         np.zeros((2, 1, regimes)),
     )
     walk, levels = np.array([[move, jump]]), np.array([[landing, values]])
-    chain.smooth()(likelihood, opportunity, leaving, entry, walk, levels, *found)
+    chain.smooth(likelihood, opportunity, leaving, entry, walk, levels, *found)
 
     same = np.eye(size)
     beside = sum(same[(np.arange(size) + step).clip(0, size - 1)] for step in (-1, 1)) / 2

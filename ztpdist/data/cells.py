@@ -61,14 +61,22 @@ def last_where(flags: np.ndarray) -> np.ndarray:
     return np.pad(np.maximum.accumulate(columns, axis=1), ((0, 0), (1, 0)), constant_values=-1)
 
 
+def between_ends(flags: np.ndarray) -> np.ndarray:
+    """True from the first True of each row to its last."""
+    begun, left = (np.logical_or.accumulate(flags[:, ::way], axis=1) for way in (1, -1))
+    return begun & left[:, ::-1]
+
+
 def stretches(cells: np.ndarray, between: np.ndarray) -> np.ndarray:
     """Number the runs of `cells` along each row from 0, with -1 elsewhere.
 
     A run goes on through the entries that are True in `between`.
     """
-    last = last_where(cells | ~between)
-    begins = cells & ~((last >= 0) & np.take_along_axis(cells, last, axis=1))
-    return np.where(cells, np.cumsum(begins, dtype=np.int32).reshape(cells.shape) - 1, -1)
+    numbers, row = np.full(cells.shape, -1, np.int32), np.nonzero(cells)[0]
+    breaks = np.cumsum(~(cells | between), axis=1, dtype=np.int32)[cells] if len(row) else row
+    begins = (np.diff(breaks, prepend=-1) != 0) | (np.diff(row, prepend=-1) > 0)
+    numbers[cells] = np.cumsum(begins) - 1
+    return numbers
 
 
 def sums_by(numbers: np.ndarray, values: np.ndarray | float, count: int = 0) -> np.ndarray:

@@ -57,8 +57,8 @@ def places(values: np.ndarray) -> np.ndarray:
 
 def is_monthly(times: np.ndarray) -> bool:
     """Whether all fall on the same day of their months, which may be the last."""
-    days = np.unique(times - times.astype("datetime64[M]"))
-    return len(days) == 1 or bool(ends_month(times).all())
+    days = times - times.astype("datetime64[M]")
+    return bool((days == days[0]).all() or ends_month(times).all())
 
 
 def ends_month(times: np.ndarray) -> np.ndarray:

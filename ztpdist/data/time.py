@@ -214,7 +214,7 @@ class Timeline:
             times, coarser = whole.ravel(), unit or "slot"
         stamps = times.astype("datetime64[s]")
         real = stamps[~np.isnat(stamps)]
-        return stamps if len(np.unique(real)) == len(real) else None
+        return stamps if np.diff(np.sort(real)).all() else None
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, int, tuple[float, ...]]:
@@ -259,7 +259,7 @@ def regular(stamps: np.ndarray) -> tuple[np.ndarray, int, tuple[float, ...]] | N
     step = max(int(np.gcd.reduce(ticks - ticks.min())), 1)
     columns = np.full(len(stamps), -1)
     columns[real] = (ticks - ticks.min()) // step * len(hours) + slot
-    if columns.max() >= 3 * len(times) or len(np.unique(columns[real])) < len(times):
+    if columns.max() >= 3 * len(times) or np.bincount(columns[real]).max() > 1:
         return None
     if monthly:
         return columns, 12 // step if 12 % step == 0 and len(hours) == 1 else 1, (12 / step,)

@@ -17,7 +17,7 @@ from ztpdist.model.likelihoods import LIKELIHOODS
 if TYPE_CHECKING:
     from ztpdist.results.fit import Fit
 
-MAX_TIMED_CELLS = 2**26
+MAX_TIMED_CELLS = 2**27
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """How far off the sums of filled cells may be, from the posterior of the daily levels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -67,6 +68,27 @@ class LevelErrors:
     steps: float
     burstiness: float
     lone_variance: float
+
+    @classmethod
+    def joined(cls, blocks: Sequence[LevelErrors], fitted: np.ndarray, count: int) -> LevelErrors:
+        """Those of blocks, which together hold the `fitted` ones of `count` series."""
+        rows = np.full(count, -1)
+        rows[fitted] = np.arange(len(fitted))
+        sizes = np.array([len(block.shared.drift) for block in blocks])
+        firsts = np.cumsum(sizes) - sizes
+        # Blocks in which all series are peers share one level, and so its errors.
+        firsts[sizes == 1] = firsts[np.argmax(sizes == 1)]
+        own, shared = (
+            DriftErrors(*map(np.concatenate, zip(*errors, strict=True)))
+            for errors in ([block.own for block in blocks], [block.shared for block in blocks])
+        )
+        groups = [block.groups + first for block, first in zip(blocks, firsts, strict=True)]
+        means = {
+            name: float(np.mean([getattr(block, name) for block in blocks]))
+            for name in ("within", "steps", "burstiness", "lone_variance")
+        }
+        blind = np.concatenate([block.blind for block in blocks])
+        return cls(rows, own, shared, np.concatenate(groups), blind, **means)
 
     def spread(
         self, filled: TimedImputation, groups: np.ndarray, count: int, level: float

@@ -76,7 +76,7 @@ class Regressors(NamedTuple):
         shape = (-1, timeline.days, timeline.day)
         return cls(short, long, [b.reshape(*shape, b.shape[1]) for b in blocks if b.size])
 
-    def of_series(self, series: np.ndarray) -> Regressors:
+    def of_series(self, series: np.ndarray | slice) -> Regressors:
         return self._replace(covariates=[c[series] if len(c) > 1 else c for c in self.covariates])
 
     def pooled(self) -> Regressors:

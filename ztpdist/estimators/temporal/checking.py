@@ -15,7 +15,7 @@ from ztpdist.data.inputs import as_counts
 from ztpdist.data.labels import Labels
 from ztpdist.data.states import with_states
 from ztpdist.data.time import Timeline
-from ztpdist.engine.placement import Threads
+from ztpdist.estimators import Run
 from ztpdist.estimators.temporal.fitting import reconstruct
 from ztpdist.results.timed_imputation import TimedImputation
 
@@ -78,7 +78,9 @@ def check(
         moved = _columns_in(joint.without_gaps(), fitted.timeline)
         decided = decided._replace(start=moved[decided.start], stop=moved[decided.stop - 1] + 1)
     guidance = guidance._replace(known=decided)
-    done = reconstruct(joined, joint, guidance, known, covariates, Threads(), lambda _: None)
+    done = reconstruct(
+        joined, joint, guidance, Run(known=known, covariates=covariates), lambda _: None
+    )
     whole = TimedImputation.of(done.counts, done.timeline, done.found)
 
     # Dates between the newer ones that had no row belong to them too.

@@ -5,6 +5,7 @@
 Each factor is the model of `levels`, fitted to the counts summed at its own resolution.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -26,7 +27,7 @@ class Expectation:
         counts: np.ndarray,
         weights: np.ndarray,
         exposure: np.ndarray,
-        groupings: list[np.ndarray],
+        groupings: Sequence[np.ndarray],
         regressors: Regressors,
     ) -> None:
         """All three are by series and step, as in `update`. `groupings` are ways to find peers."""

@@ -1,6 +1,6 @@
 """The expected counts and the regimes of some series, each fitted in turn given the other."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -16,6 +16,7 @@ from ztpdist.estimators.temporal.regimes import POSSIBLE, REGIMES, Evidence
 from ztpdist.estimators.temporal.series import Series, far_out
 
 _POOLED_DAYS = 10
+_SETTLED = 0.002  # The share of the cells that may still change sides.
 _PASSES = 3  # Updates of the daily variances in each round.
 
 # How far each drift moves a level from day to day. Most of the quickest is taken as noise instead.
@@ -34,7 +35,7 @@ class FaultModel:
     def __init__(
         self,
         series: Series,
-        groupings: list[np.ndarray],
+        groupings: Sequence[np.ndarray],
         regressors: Regressors,
         share: float | None,
         threads: Threads,
@@ -54,16 +55,14 @@ class FaultModel:
     def refit(self) -> None:
         self.expectation.update(self._counts, self.weights, _PASSES)
 
-    def leave_out(self, cells: np.ndarray) -> None:
-        """Cells whose fault has been found in a sum of series."""
-        series = self.series
-        self.series = replace(
-            series,
-            usable=series.usable & ~cells,
-            judged=series.judged & ~cells,
-            blank=series.blank & ~cells,
-        )
-        self.weights = self.weights * ~cells
+    def settle(self, most_rounds: int) -> None:
+        """Fit and judge in turn, until the same cells are left out twice running."""
+        for _ in range(most_rounds):
+            before = self.weights
+            self.refit()
+            self.judge()
+            if self._rounds > 1 and np.mean(np.abs(self.weights - before) > 0.5) < _SETTLED:
+                return
 
     def left_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The daily sums of the sound counts, and what each was expected to be without itself."""

@@ -1,11 +1,11 @@
 """The model along time, from the counts as matrices to their events and expected values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ztpdist.data.cells import stretches
 from ztpdist.data.counts import Counts
@@ -13,20 +13,22 @@ from ztpdist.data.guidance import Guidance, KnownEvents
 from ztpdist.data.states import on_labels
 from ztpdist.data.time import Timeline
 from ztpdist.engine.lbfgsb import one_blas_thread
-from ztpdist.engine.placement import Threads
+from ztpdist.engine.placement import Cluster, Threads
+from ztpdist.estimators import Run
+from ztpdist.estimators.temporal.blocks import fit_block, fit_sums, rough_share, split
 from ztpdist.estimators.temporal.calendar import Regressors, holiday_days
-from ztpdist.estimators.temporal.faults import FaultModel
 from ztpdist.estimators.temporal.listing import EventList
-from ztpdist.estimators.temporal.noise import deviance
 from ztpdist.estimators.temporal.record import Record
-from ztpdist.estimators.temporal.regimes import POSSIBLE, REGIMES
+from ztpdist.estimators.temporal.regimes import REGIMES
 from ztpdist.estimators.temporal.schedule import Schedule, find_schedule
 from ztpdist.estimators.temporal.series import Series
 from ztpdist.estimators.temporal.statements import KINDS_OF_SILENCE, Statements
 from ztpdist.results.level_errors import LevelErrors
 from ztpdist.results.timed_imputation import Reconstruction
 
-_ROUNDS, _ROUNDS_FOR_SUMS = 3, 4
+if TYPE_CHECKING:
+    from distributed import Client
+
 _NEGLIGIBLE = 0.02  # A zero that is less likely than this to be false adds nothing.
 
 
@@ -56,33 +58,30 @@ def reconstruct(
     counts: Counts,
     given: Timeline,
     guidance: Guidance,
-    known: Any,
-    covariates: Any,
-    threads: Threads,
+    run: Run,
     tick: Callable[[str], None],
 ) -> Reconstructed:
-    """`known` and `covariates` are tables or files, which add to those in `guidance`."""
+    """The `known` and `covariates` of the `run` add to those in `guidance`."""
     timeline = given.without_gaps()
     record = Record.of(on_labels(counts, timeline.labels), timeline)
     # The readers need pandas, which is slow to import.
-    if known is not None:
+    if run.known is not None:
         from ztpdist.io.known import read_known
 
         span = np.flatnonzero(~record.outside & timeline.labelled)[[0, -1]] + [0, 1]
-        known = read_known(known, timeline, span, [*REGIMES, *KINDS_OF_SILENCE])
+        known = read_known(run.known, timeline, span, [*REGIMES, *KINDS_OF_SILENCE])
         earlier = [guidance.known] if guidance.known else []
         guidance = guidance._replace(known=KnownEvents.joined([*earlier, known]))
     by_step = None
-    if covariates is not None or guidance.covariates is not None:
+    if run.covariates is not None or guidance.covariates is not None:
         from ztpdist.io.covariates import at_steps, with_covariates
 
-        table = with_covariates(guidance.covariates, covariates, timeline)
+        table = with_covariates(guidance.covariates, run.covariates, timeline)
         guidance, by_step = guidance._replace(covariates=table), at_steps(table, timeline)
     holidays = holiday_days(timeline, guidance.holidays)
     regressors = Regressors.of(timeline, holidays, by_step)
-    model = TimeModel(
-        record, regressors, holidays, guidance.share, guidance.closures, threads, tick
-    )
+    options = guidance.share, guidance.closures, Threads(run.threads), run.client, tick
+    model = TimeModel(record, regressors, holidays, *options)
     with one_blas_thread():
         found, sound = model.fit(guidance.known)
     if timeline is not given:
@@ -106,10 +105,11 @@ class TimeModel:
     share: float | None
     closures: bool
     threads: Threads
+    client: Client | None
     tick: Callable[[str], None]
 
     def fit(self, known: KnownEvents | None) -> tuple[Reconstruction, SoundCells]:
-        record, listed = self.record, EventList(self.record)
+        record, listed = self.record, EventList(self.record.places, self.record.timeline.steps)
         if not record.counts.any():
             raise ValueError("No usable cell has a positive count, so every rate would be 0.")
         schedule = find_schedule(record, self.holidays, self.closures)
@@ -120,41 +120,41 @@ class TimeModel:
         usable = due & record.known & ~stated.replaced & ~(stated.kept & record.silent)
         free = due & (stated.owners < 0)
         blank, at_risk = free & record.silent & ~record.known, ~record.trusted
-        day = record.timeline.day
-        series = Series(
-            record.counts,
-            record.exposure,
-            usable,
-            usable & free & (self.share != 0),
-            blank,
-            closed,
-            at_risk,
-            day,
-        )
-
+        masks = usable, usable & free & (self.share != 0), blank, closed, record.impossible, at_risk
+        series = Series(record.counts, record.exposure, *masks, record.places, record.timeline.day)
         self._list_schedule(listed, schedule, free & ~record.known)
-        probability = np.zeros(usable.shape, np.float32)
+
         rows = np.flatnonzero((usable & (record.counts > 0)).any(axis=1))
         if not len(rows):
             raise ValueError("No count is left to fit: known replaces them all.")
-        *wider, each = record.units(rows)
-        regressors = self.regressors.of_series(rows)
-        model = FaultModel(series.rows(rows), wider or [each], regressors, self.share, self.threads)
-        for turn in range(_ROUNDS):
-            self.tick("looking for faults")
-            model.refit()
-            if self.share == 0:
-                continue
-            model.judge()
-            for unit in wider if turn == 0 else []:
-                shared = self._of_sums(model, unit)
-                model.leave_out(
-                    self._list_faults(listed, shared, unit, rows, model.series, probability)
-                )
-        self.tick("filling the gaps")
-        model.refit()
-        self._list_faults(listed, model, each, rows, model.series, probability)
-        probability[rows] += model.lone
+        series = series.rows(rows) if len(rows) < len(usable) else series
+        regressors, (*wider, each) = self.regressors.of_series(rows), record.units(rows)
+        probability = np.zeros(usable.shape, np.float32)
+        if wider and self.share != 0:
+            self.tick("looking for faults that series share")
+            series, shared, probability[rows] = self._shared_faults(series, wider, regressors)
+            listed.extend(shared, rows)
+
+        self.tick("looking for faults")
+        spans = split(*series.counts.shape)
+        threads = self.threads if len(spans) == 1 or self.client is None else None
+        tasks = [
+            partial(
+                fit_block,
+                series.rows(span),
+                [unit[span] for unit in wider or [each]],
+                regressors.of_series(span),
+                self.share,
+                threads,
+            )
+            for span in spans
+        ]
+        blocks = (threads or Cluster(self.client)).run(tasks)
+        rates, weights = np.zeros(usable.shape, np.float32), np.zeros(usable.shape, np.float16)
+        for block, own in zip(blocks, (rows[span] for span in spans), strict=True):
+            listed.extend(block.listed, own)
+            rates[own], weights[own] = block.rates, block.weights
+            probability[own] = 1 - (1 - probability[own]) * (1 - block.probability.clip(max=1))
         probability *= (probability > _NEGLIGIBLE) & at_risk
 
         # Trusted zeros that look like an outage are a closure.
@@ -162,16 +162,19 @@ class TimeModel:
         listed.add("closed", stretches(vouched, ~due))
         stated.add_to(listed)
         probability[stated.owners >= 0] = stated.replaced[stated.owners >= 0]
-        events = listed.events(~closed, schedule.dark, stated.count)
-        weights = np.zeros(usable.shape, np.float32)
-        weights[rows] = model.weights
-        rates = self._rates(model, rows) * ~(closed | vouched)
-        errors = _errors(model, rows, len(rates))
-        share = model.noise.share
+        self._guess_the_rest(rates, rows)
+        rates[closed | vouched] = 0
+        shares = [block.lone_share for block in blocks]
         found = Reconstruction(
-            rates, probability.clip(max=1), listed.owners, events, errors, share, model.uneven
+            rates,
+            probability,
+            listed.owners,
+            listed.events(record.reported, ~closed, schedule.dark, stated.count),
+            LevelErrors.joined([block.errors for block in blocks], rows, len(rates)),
+            lone_share=float(np.mean(shares)),
+            uneven=any(block.uneven for block in blocks),
         )
-        return found, SoundCells(weights, deviance(*model.left_out()))
+        return found, SoundCells(weights, sum(block.deviance for block in blocks))
 
     def _list_schedule(self, listed: EventList, schedule: Schedule, blank: np.ndarray) -> None:
         record = self.record
@@ -185,85 +188,29 @@ class TimeModel:
         listed.add("blank", np.where(blank, shared, -1), 1.0, True)
         listed.add("blank", stretches(blank & ~everywhere, between | everywhere), 1.0, True)
 
-    def _of_sums(self, model: FaultModel, unit: np.ndarray) -> FaultModel:
-        """The same model for the sums of the series that share a number."""
-        sums, members = _summed(model.series, unit)
-        # So many sums are zero only because each of their cells was lost on its own.
-        share = float(np.mean(model.noise.share**members))
-        shared = FaultModel(
-            sums, [np.zeros(len(members), int)], self.regressors.pooled(), share, self.threads
-        )
-        for _ in range(_ROUNDS_FOR_SUMS):
-            shared.refit()
-            shared.judge()
-        return shared
+    def _shared_faults(
+        self, series: Series, units: Sequence[np.ndarray], regressors: Regressors
+    ) -> tuple[Series, EventList, np.ndarray]:
+        """The series without the faults that show in their sums, and those faults. Last comes the
+        probability that each cell is in such an outage."""
+        listed = EventList(series.places, series.counts.shape[1])
+        working = np.ones(series.counts.shape, np.float32)
+        share = rough_share(series, regressors) if self.share is None else self.share
+        for unit in units:
+            model = fit_sums(series, unit, regressors, share, self.threads)
+            np.multiply(working, (1 - model.chances["outage"])[unit], working, where=series.judged)
+            # Each series may yet be found at fault on its own, so only what is likely is listed.
+            likely = {name: chances * (chances > 0.5) for name, chances in model.chances.items()}
+            listed.add_faults(
+                series, unit, likely, model.expectation.rates() * model.series.exposure
+            )
+            series = series.without(np.any([*likely.values()], axis=0)[unit])
+        return series, listed, 1 - working
 
-    def _list_faults(
-        self,
-        listed: EventList,
-        model: FaultModel,
-        unit: np.ndarray,
-        rows: np.ndarray,
-        series: Series,
-        probability: np.ndarray,
-    ) -> np.ndarray:
-        """Add the events and their `probability`, and return the cells that are likely at fault."""
-        expected = (model.expectation.rates() * model.series.exposure)[unit]
-        found = np.zeros(expected.shape, bool)
-        for name, chances in model.chances.items():
-            regime, cells = REGIMES[name], series.judged
-            if not regime.doubtful:  # What arrives late was blank, or seemed closed.
-                cells = cells | series.blank | series.closed & ~self.record.impossible[rows]
-            if name == "outage":
-                probability[rows] = 1 - (1 - probability[rows]) * (1 - chances[unit] * cells)
-            if not model.series.single:  # Each series may yet be found at fault on its own.
-                chances = chances * (chances > 0.5)
-            if (chances > POSSIBLE).any():
-                listed.add_regime(regime, rows, unit, chances, expected, cells)
-                found |= cells & (chances[unit] > 0.5)
-        return found
-
-    def _rates(self, model: FaultModel, rows: np.ndarray) -> np.ndarray:
+    def _guess_the_rest(self, rates: np.ndarray, fitted: np.ndarray) -> None:
         """A series with nothing to fit is like the others, unless it is known to be all zeros."""
-        own, record = model.rates(), self.record
-        zeros = (record.known & record.silent).any(axis=1) & ~record.reported.any(axis=1)
-        sizes = own.mean(axis=1, keepdims=True)
-        rates = np.outer(~zeros, (own / sizes).mean(axis=0) * np.exp(np.log(sizes).mean()))
-        rates[rows] = own
-        return rates
-
-
-def _summed(series: Series, unit: np.ndarray) -> tuple[Series, np.ndarray]:
-    """The sums of the series that share a number, and how many equal ones each is made of."""
-    counts, exposure = series.counts * series.judged, series.exposure * series.judged
-    sizes = (counts.sum(axis=1) + 1e-3) / exposure.sum(axis=1).clip(1e-3)
-    members = sparse.csr_array((np.ones(len(unit), np.float32), (unit, np.arange(len(unit)))))
-    exposure = members @ (exposure * sizes[:, None])
-    known = exposure > 0
-    blank = (members @ series.blank > 0) & ~known
-    closed = (members @ ~series.closed == 0) & ~known
-    exposure = np.where(known, exposure, members @ (series.exposure * sizes[:, None]))
-    at_risk = members @ (series.judged & ~series.at_risk) == 0
-    sums = Series(
-        members @ counts, exposure, known, known, blank, closed, at_risk, series.day, False
-    )
-    return sums, (members @ sizes) ** 2 / (members @ sizes**2)
-
-
-def _errors(model: FaultModel, rows: np.ndarray, count: int) -> LevelErrors:
-    daily, expectation = model.expectation.daily, model.expectation
-    peers, shared = daily.peers, daily.shared_posterior
-    own = daily.own.errors(daily.posterior, peers.variance * (1 - peers.blind))
-    place = np.full(count, -1)
-    place[rows] = np.arange(len(rows))
-    return LevelErrors(
-        rows=place,
-        own=own,
-        shared=daily.shared.errors(shared, 0.0),
-        groups=daily.groups,
-        blind=peers.blind.astype(np.float32),
-        within=expectation.within(),
-        steps=expectation.shocks(),
-        burstiness=daily.own.burstiness,
-        lone_variance=model.noise.variance,
-    )
+        record, sizes = self.record, rates.mean(axis=1)[fitted]
+        blank = ~(record.known & record.silent).any(axis=1) | record.reported.any(axis=1)
+        blank[fitted] = False
+        shares = np.bincount(fitted, 1 / sizes / len(sizes), len(rates)).astype(np.float32)
+        rates[blank] = shares @ rates * np.exp(np.log(sizes).mean())

@@ -99,7 +99,7 @@ class HiddenChain:
         for _ in range(2 if drift is not None and pooled is None else 1):
             entry, tally = _rate(tally, usual), np.zeros(tally.shape)
             given = likelihood, opportunity, leaving[..., 0], entry, walk, levels
-            chain.smooth()(*given, posterior, level, tally)
+            chain.smooth(*given, posterior, level, tally)
 
         starts = np.cumsum([len(sound), *map(len, own[:-1])])
         alive = 1 if drift is None else (1 - posterior[1]).clip(1e-3)

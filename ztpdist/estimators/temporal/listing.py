@@ -1,20 +1,27 @@
 """From the cells that are in each regime to a list of events."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from ztpdist.data.cells import last_where, stretches, sums_by
-from ztpdist.estimators.temporal.record import Record
-from ztpdist.estimators.temporal.regimes import POSSIBLE, Regime, Stretch
+from ztpdist.data.cells import between_ends, stretches, sums_by
+from ztpdist.estimators.temporal.regimes import POSSIBLE, REGIMES, Regime, Stretch
+from ztpdist.estimators.temporal.series import Series
 from ztpdist.results.events import Events
 
 _SURE = 0.9  # Below this probability, an event is for a person to decide.
 
 
 class EventList:
-    """`owners` has the event of each cell, or -1. A later event takes cells from an earlier one."""
+    """The events of some series. A later one takes cells from an earlier one.
 
-    def __init__(self, record: Record) -> None:
-        self.record, self.owners = record, np.full(record.counts.shape, -1, np.int32)
+    Attributes:
+        places: For each series, its index in each mode that is not time.
+        owners: By series and step, the event of each cell, or -1.
+    """
+
+    def __init__(self, places: np.ndarray, steps: int) -> None:
+        self.places, self.owners = places, np.full((len(places), steps), -1, np.int32)
         self._parts: list[Events] = []
         self._count = 0
 
@@ -28,72 +35,99 @@ class EventList:
     ) -> None:
         """`numbers` has each cell's event among these, or -1. The rest are by event."""
         row, column = np.nonzero(numbers >= 0)
-        own = numbers[row, column]
-        count = int(own.max(initial=-1)) + 1
-        places = np.array(
-            [*np.unravel_index(row, self.record.timeline.series_shape or (1,)), column]
-        )
-        least, most = np.full((len(places), count), 2**31), np.zeros((len(places), count), int)
-        for place, low, high in zip(places, least, most, strict=True):
-            np.minimum.at(low, own, place)
-            np.maximum.at(high, own, place)
-        modes = len(self.record.timeline.series_shape)
-        where = np.where(least == most, least, -1)[:modes].T
-        details = (
-            np.broadcast_to(a, count) for a in (kind, probability, replace, undecided, False)
-        )
-        self._parts.append(Events(where, least[-1], most[-1] + 1, *details))
-        self.owners[row, column] = own + self._count
-        self._count += count
+        self._add((row, column), numbers[row, column], kind, probability, replace, undecided)
 
-    def add_regime(
+    def extend(self, other: EventList, rows: np.ndarray) -> None:
+        """Take over the events of some of these series."""
+        row, column = np.nonzero(other.owners >= 0)
+        self.owners[rows[row], column] = other.owners[row, column] + self._count
+        self._parts += other._parts
+        self._count += other._count
+
+    def add_faults(
+        self,
+        series: Series,
+        unit: np.ndarray,
+        chances: Mapping[str, np.ndarray],
+        expected: np.ndarray,
+    ) -> None:
+        """Each regime's `chances`, and `expected`, have a row for each number in `unit`."""
+        for name, own in chances.items():
+            if (own > POSSIBLE).any():
+                self._add_regime(REGIMES[name], series, unit, own, expected)
+
+    def _add_regime(
         self,
         regime: Regime,
-        rows: np.ndarray,
+        series: Series,
         unit: np.ndarray,
         chances: np.ndarray,
         expected: np.ndarray,
-        cells: np.ndarray,
     ) -> None:
-        """`chances` has a row for each number in `unit`, and the others one for each of `rows`.
-
-        Only `cells` are taken.
-        """
-        record = self.record
+        """An event is the part of a likely run that is at least half as likely as its peak."""
         runs = stretches(chances > POSSIBLE, np.zeros(chances.shape, bool))
-        peak = np.zeros(runs.max() + 2)
+        peak = np.zeros(runs.max() + 2, np.float32)
         np.maximum.at(peak, runs[runs >= 0], chances[runs >= 0])
-        numbers = np.where(chances >= peak[runs] / 2, runs, -1)[unit]
-        numbers = np.where(cells, numbers, -1)
-        own = numbers >= 0
-        numbers[own] = np.unique(numbers[own], return_inverse=True)[1]
-        chances, counts = chances[unit], record.counts[rows]
+        cells = series.judged
+        if not regime.doubtful:  # What arrives late was blank, or seemed closed.
+            cells = cells | series.blank | series.closed & ~series.impossible
+        cells = cells & ((runs >= 0) & (chances >= peak[runs] / 2))[unit]
+        row, column = np.nonzero(cells)
+        numbers = np.unique(runs[unit[row], column], return_inverse=True)[1]
+        chances, expected = chances[unit[row], column], expected[unit[row], column]
         probability = sums_by(numbers, chances * expected) / sums_by(numbers, expected).clip(1e-300)
 
-        order = np.argsort(numbers[own], kind="stable")
-        cuts = np.flatnonzero(np.diff(numbers[own][order])) + 1
-        greatest = np.where(own, 0, counts).max(axis=1)[np.nonzero(own)[0]]
-        parts = (np.split(a[order], cuts) for a in (counts[own], expected[own], greatest))
+        order = np.argsort(numbers, kind="stable")
+        greatest = series.counts.max(axis=1, where=~cells, initial=0)
         wrong = [
-            regime.replaces(Stretch(counts, mean, most[0], record.timeline.day))
-            for counts, mean, most in zip(*parts, strict=True)
-            if len(counts)
+            regime.replaces(
+                Stretch(
+                    series.counts[row[at], column[at]],
+                    expected[at],
+                    greatest[row[at[0]]],
+                    series.day,
+                )
+            )
+            for at in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+            if len(at)
         ]
         replace = np.array(wrong, bool) & (probability > 0.5)
         undecided = regime.doubtful & (~replace | (probability < _SURE))
-        whole = np.full(record.counts.shape, -1, np.int32)
-        whole[rows] = numbers
-        self.add(regime.name, whole, probability * regime.doubtful, replace, undecided)
+        self._add(
+            (row, column), numbers, regime.name, probability * regime.doubtful, replace, undecided
+        )
 
-    def events(self, due: np.ndarray, dark: np.ndarray, stated: int) -> Events:
+    def _add(
+        self,
+        cells: tuple[np.ndarray, np.ndarray],
+        numbers: np.ndarray,
+        *details: np.ndarray | str | float,
+    ) -> None:
+        """An event has a label in each mode where all its cells agree."""
+        count, ends = int(numbers.max(initial=-1)) + 1, []
+        for index in (*(place[cells[0]] for place in self.places.T), cells[1]):
+            least, most = np.full(count, 2**31), np.zeros(count, int)
+            np.minimum.at(least, numbers, index)
+            np.maximum.at(most, numbers, index)
+            ends.append([least, most])
+        least, most = np.swapaxes(ends, 0, 1)
+        where = np.where(least == most, least, -1)[:-1].T
+        by_event = (np.broadcast_to(detail, count) for detail in (*details, False))
+        self._parts.append(Events(where, least[-1], most[-1] + 1, *by_event))
+        self.owners[cells] = numbers + self._count
+        self._count += count
+
+    def events(
+        self, reported: np.ndarray, due: np.ndarray, dark: np.ndarray, stated: int
+    ) -> Events:
         """All of them. The last `stated` ones are a person's, and so are in no doubt.
 
         A run of silence is open if nothing is counted beyond it, and in doubt then or if it is
         mostly whole days in which no series counts.
         """
-        record, owners, events = self.record, self.owners, Events.joined(self._parts)
-        counted = record.reported & ~np.append(events.replace, False)[owners]
-        beyond = (last_where(counted) < 0) | (last_where(counted[:, ::-1])[:, ::-1] < 0)
+        owners, events = self.owners, Events.joined(self._parts)
+        counted = reported & ~np.append(events.replace, False)[owners]
+        beyond = ~between_ends(counted)
         cells = sums_by(owners, due, self._count)
         opened, blackout = (
             sums_by(owners, due & a, self._count) > cells / 2 for a in (beyond, dark)

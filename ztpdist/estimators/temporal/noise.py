@@ -8,36 +8,44 @@ dispersion = spread x the levels' own variance + burstiness / mean
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import gammaln, kl_div, xlogy
+from scipy.special import kl_div
 
 _WILD_SHARE, _WILD_DISPERSION = 0.03, 10.0  # Festivals and storms: one day in a month.
 _LEAST_DISPERSION = 0.003  # A grid of levels cannot tell counts apart by less.
-_LEAST_SHARE = 0.02  # Fewer lone losses are each listed as an outage.
+LEAST_SHARE = 0.02  # Fewer lone losses are each listed as an outage.
 _SIGNIFICANT = 3.5  # Standard errors. A share that is less sure than this would invent counts.
 _LEAST_LOG = -80  # Single precision holds no smaller chance, except slowly.
+_AT_ZERO = 2 * np.pi * (1 / 6 + 1 / 42) - 1
 _SAMPLE = 12_000
 _STEPS = 5
 
 
 def chance(counts: np.ndarray, mean: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
-    """Of these counts, where none is lost. `mean` may have more axes than the others."""
-    total, kind = np.zeros((), mean.dtype), mean.dtype
+    """Of these counts, where none is lost. `mean` may have more axes than the others.
+
+    The negative binomial is taken about its peak, where the mean is the count. That needs no
+    large logarithms, so the precision of `mean` serves, even if it is single.
+    """
+    n, dispersion = (np.asarray(array, mean.dtype) for array in (counts, dispersion))
+    total, root, least = np.zeros((), mean.dtype), _stirling(n), n.clip(1e-9)
     for weight, wide in ((1 - _WILD_SHARE, 1), (_WILD_SHARE, _WILD_DISPERSION)):
         size = 1 / (np.minimum(wide * dispersion, dispersion + 1) + _LEAST_DISPERSION)
-        # The logarithm is taken about its peak, where mean = count, so single precision serves.
-        n, size = np.asarray(counts, float), np.asarray(size, float)
-        peak = gammaln(n + size) - gammaln(size) - gammaln(n + 1) + np.log(weight)
-        peak += xlogy(n, n / (n + size)) + size * np.log(size / (n + size))
-        n, size, peak = (array.astype(kind) for array in (n, size, peak))
-        ratio = (n + size) / (mean + size)
-        logs = peak + size * np.log(ratio) + n * np.log(ratio * mean / n.clip(1e-9))
-        total = total + np.exp(logs.clip(_LEAST_LOG))
+        both = n + size
+        peak = weight * size / both * np.sqrt(_stirling(both) / (root * _stirling(size)))
+        ratio = both / (mean + size)
+        logs = size * np.log(ratio) + n * np.log(ratio * mean / least)
+        total = total + peak * np.exp(logs.clip(_LEAST_LOG, 0))
     return total
+
+
+def _stirling(x: np.ndarray) -> np.ndarray:
+    """The square of x! over (x / e)^x. From 0.3 up it is right to 0.3%, and at 0 exactly."""
+    return 2 * np.pi * (x + 1 / 6 + 1 / (72 * x + 42)) - (x == 0) * x.dtype.type(_AT_ZERO)
 
 
 def deviance(counts: np.ndarray, mean: np.ndarray) -> float:
     """Half of Poisson's, which measures how far off a prediction is."""
-    return float(kl_div(counts, mean + 1e-9).sum())
+    return float(kl_div(counts, mean + 1e-9, dtype=float).sum())
 
 
 @dataclass(frozen=True)
@@ -67,9 +75,9 @@ class Noise:
         if len(at) > _SAMPLE:
             at = np.random.default_rng(0).choice(at, _SAMPLE, replace=False, shuffle=False)
         sample = [a[np.unravel_index(at, used.shape)].astype(float) for a in cells]
-        if share is None and np.mean(np.append(sample[0], 1) == 0) > _LEAST_SHARE:
+        if share is None and np.mean(np.append(sample[0], 1) == 0) > LEAST_SHARE:
             found, covariance = replace(self, share=self.trial)._maximised(sample, free=4)
-            if found.share > max(_LEAST_SHARE, _SIGNIFICANT * np.sqrt(covariance[3, 3])):
+            if found.share > max(LEAST_SHARE, _SIGNIFICANT * np.sqrt(covariance[3, 3])):
                 slopes = np.array([1, 0, 0, 1 / found.share])
                 return replace(found, trial=found.share, variance=slopes @ covariance @ slopes)
         return replace(self, share=share or 0.0, variance=0.0)._maximised(sample, free=3)[0]

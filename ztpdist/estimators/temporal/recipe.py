@@ -11,7 +11,6 @@ from ztpdist.data.cells import unravel
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.data.guidance import Guidance
 from ztpdist.data.time import Timeline
-from ztpdist.engine.placement import Threads
 from ztpdist.engine.stopping import FitWarning
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import unconverged
@@ -31,9 +30,7 @@ def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run
     require_memory(_BYTES_PER_CELL * counts.size, f"Looking for outages in shape {counts.shape}")
     guidance = Guidance(None, estimator.holidays, estimator.false_share, estimator.infer_structural)
     with progress_bar(run.progress) as tick:
-        done = reconstruct(
-            counts, timeline, guidance, run.known, run.covariates, Threads(run.threads), tick
-        )
+        done = reconstruct(counts, timeline, guidance, run, tick)
         summary, found = summarise(estimator, done, run, tick)
     counts, timeline, guidance = done.counts, done.timeline, done.guidance
     kept: dict[str, Any] = {own.name: getattr(summary, own.name) for own in fields(Fit)}

@@ -1,6 +1,7 @@
 """The counts as matrices, with a row for each series and a column for each step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -56,7 +57,13 @@ class Record:
             outside=timeline.outside(values),
         )
 
-    @property
+    @cached_property
+    def places(self) -> np.ndarray:
+        """For each series, its index in each mode that is not time."""
+        shape = self.timeline.series_shape
+        return np.indices(shape).reshape(len(shape), len(self.counts)).T
+
+    @cached_property
     def reported(self) -> np.ndarray:
         """True where something was counted, even if its number is not known."""
         return ~self.silent & (self.exposure > 0)
@@ -70,6 +77,6 @@ class Record:
 
     def units(self, rows: np.ndarray) -> list[np.ndarray]:
         """The ways to number some series by what could fail together: all, one label, or each."""
-        labels = np.unravel_index(rows, self.timeline.series_shape or (1,))
+        labels = self.places[rows].T
         ways = [np.unique(way, return_inverse=True)[1] for way in (0 * rows, *labels, rows)]
         return list({way.tobytes(): way for way in ways}.values())

@@ -112,7 +112,7 @@ def _posterior(likelihood: np.ndarray, common: np.ndarray) -> np.ndarray:
     likelihood, shut = likelihood.reshape(1, rows, cycles, states), np.empty((rows, cycles))
     leaving, walk = np.ones((1, rows, cycles), np.float32), np.tile([0, _CHANGE], (rows, 1))
     found = leaving.copy(), shut, np.zeros((2, rows, 1))
-    chain.smooth()(likelihood, likelihood, leaving, np.ones((rows, 1)), walk, levels, *found)
+    chain.smooth(likelihood, likelihood, leaving, np.ones((rows, 1)), walk, levels, *found)
     return shut.reshape(series, phases, cycles)
 
 

@@ -20,6 +20,8 @@ class Series:
         usable: True where a count was due and has a value, which may be right.
         judged: Those of them that the model is to judge, since nobody has.
         blank: True where a count was due and has no value.
+        impossible: True where the labels allow no count, so that none can even arrive late.
+        places: For each series, its index in each mode that is not time.
         at_risk: False where a zero is known to be true.
         day: The steps in a day.
         single: False where each row is the sum of several series.
@@ -31,14 +33,19 @@ class Series:
     judged: np.ndarray
     blank: np.ndarray
     closed: np.ndarray
+    impossible: np.ndarray
     at_risk: np.ndarray
+    places: np.ndarray
     day: int
     single: bool = True
 
-    def rows(self, rows: np.ndarray) -> Series:
-        if len(rows) == len(self.counts):
-            return self
+    def rows(self, rows: np.ndarray | slice) -> Series:
         return replace(self, **{n: a[rows] for n, a in vars(self).items() if np.ndim(a)})
+
+    def without(self, cells: np.ndarray) -> Series:
+        """With cells left out, whose fault has been found in a sum of series."""
+        masks = ("usable", "judged", "blank")
+        return replace(self, **{name: vars(self)[name] & ~cells for name in masks})
 
     def daily(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.reshape(len(matrix), -1, self.day).sum(axis=2)

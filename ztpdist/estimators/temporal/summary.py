@@ -22,6 +22,9 @@ from ztpdist.results.fit import Fit
 from ztpdist.results.timed_imputation import Reconstruction
 
 _TIE = 1.03  # Within this ratio of deviances the summary wins, as the simpler model.
+_NEARLY = 1.5  # A search seldom takes more than a third off the small model's deviance.
+_RANK = 5  # The small model's, at most. It has no more parameters than a quarter of the days.
+_MOST_CELLS = 2**19  # More are sampled.
 _TOLERANCE = 1e-6  # The solver's. A tighter one moves no rate by as much as its noise.
 
 
@@ -32,39 +35,69 @@ def summarise(
     counts, timeline, found = done.counts, done.timeline, done.found
     lone = (found.owners < 0) & (found.probability > 0) & (found.lone_share > 0)
     used = timeline.unfold((done.sound.weights > 0.5) | lone)
-    cells = counts.at(unravel(np.flatnonzero(used), counts.shape))
-    estimator = replace(
-        estimator,
-        ftol=max(estimator.ftol, _TOLERANCE),
-        restarts=estimator.restarts or 1,
-        infer_structural=False,
-        false_share=estimator.false_share if found.lone_share else 0,
+    cells = np.flatnonzero(used)
+    if len(cells) > (enough := max(_MOST_CELLS, 50 * sum(counts.shape))):
+        cells = cells[
+            np.random.default_rng(run.seed).random(len(cells), np.float32) < enough / len(cells)
+        ]
+    sample = counts.at(unravel(cells, counts.shape)).but(structural=None)
+    share = estimator.false_share if found.lone_share else 0
+    restarts, ftol = estimator.restarts or 1, max(estimator.ftol, _TOLERANCE)
+    searched = replace(
+        estimator, ftol=ftol, restarts=restarts, infer_structural=False, false_share=share
     )
-    summary = LowRankFitter(estimator, run, tick).fit(cells.but(structural=None))[0]
 
-    rates = timeline.fold(summary.model.dense(), 0)
-    observed, predicted = (
-        (matrix * done.sound.weights).reshape(len(rates), -1, timeline.day).sum(axis=2)
-        for matrix in (
-            np.nan_to_num(timeline.fold(counts.to_numpy())),
-            rates * np.nan_to_num(timeline.fold(np.ones(counts.shape) * counts.dense_exposure())),
-        )
-    )
-    free = 1 - summary.rank * sum(counts.shape) / (np.count_nonzero(predicted) + 1)
-    if (
-        found.uneven
-        or deviance(observed, predicted) >= _TIE * max(free, 0) ** 2 * done.sound.deviance
-    ):
+    # A small model comes first. The search is worth its time only if that is nearly good enough.
+    days = int(np.count_nonzero(used)) // timeline.day
+    small = _small(searched, None if run.init is not None else days // (4 * sum(counts.shape)))
+    summary = LowRankFitter(small, run, tick).fit(sample)[0]
+    if found.uneven or _relative_deviance(summary, done) > _NEARLY:
+        return summary, found
+    summary = LowRankFitter(searched, run, tick).fit(sample)[0]
+    if _relative_deviance(summary, done) > _TIE:
         return summary, found
 
     # A label with no usable cell, such as a day of a blackout, has no factor to go by.
     seen = np.ones(counts.shape, bool)
     for mode, empty in enumerate(summary.empty_slices):
         np.moveaxis(seen, mode, 0)[empty] = False
+    zeros = counts.at(unravel(np.flatnonzero(timeline.unfold(lone)), counts.shape))
     chances = np.zeros(counts.shape, np.float32)
-    chances[*cells.coords] = summary.chance_lost(cells)
+    chances[*zeros.coords] = summary.chance_lost(zeros)
+    rates = timeline.fold(np.where(seen, summary.model.dense(), 0), 0)
     return summary, found._replace(
-        rates=np.where(timeline.fold(seen, False) & (found.rates > 0), rates, found.rates),
+        rates=np.where((rates > 0) & (found.rates > 0), rates, found.rates),
         probability=np.where(lone, timeline.fold(chances, 0), found.probability),
         lone_share=summary.lone_share,
     )
+
+
+def _small(estimator: LowRank, affordable: int | None) -> LowRank:
+    """With nothing left to search for. What the user has set stays."""
+    zeros_true = estimator.false_share == 0
+    likelihood = next(own for own in estimator.likelihoods if zeros_true or own.dropout.parameters)
+    return replace(
+        estimator,
+        name=likelihood.name,
+        among=(likelihood,),
+        rank=estimator.rank or (None if affordable is None else max(min(affordable, _RANK), 1)),
+        prior=1.0 if estimator.penalty[1] is None else estimator.prior,
+        false_share=estimator.false_share or None,
+        dispersion=estimator.dispersion or None,
+    )
+
+
+def _relative_deviance(summary: Fit, done: Reconstructed) -> float:
+    """The left side of the inequality above, over its right side."""
+    counts, timeline = done.counts, done.timeline
+
+    def by_day(tensor: np.ndarray) -> np.ndarray:
+        matrix = timeline.fold(np.nan_to_num(tensor.astype(np.float32), copy=False), 0)
+        return (matrix * done.sound.weights).reshape(len(matrix), -1, timeline.day).sum(axis=2)
+
+    observed = by_day(counts.to_numpy())
+    free = 1 - summary.rank * sum(counts.shape) / observed.size
+    if free <= 0:
+        return np.inf
+    predicted = by_day(summary.model.dense() * counts.dense_exposure())
+    return deviance(observed, predicted) / free**2 / (done.sound.deviance + 1e-9)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ztpdist.data.cells import runs_of, sums_by
+from ztpdist.data.cells import between_ends, runs_of, sums_by
 from ztpdist.data.guidance import Guidance
 from ztpdist.data.labels import Labels
 from ztpdist.data.time import Timeline
@@ -64,9 +64,7 @@ def fit_along_time(
 def _open(filled: TimedImputation) -> np.ndarray:
     """As a matrix: True in the gaps with no count before them, or none after."""
     counted, gaps = filled.timeline.fold(filled.counts > 0, False), gaps_of(filled)
-    inside = np.logical_or.accumulate(counted, axis=1)
-    inside &= np.logical_or.accumulate(counted[:, ::-1], axis=1)[:, ::-1]
     _, start, stop = runs_of(gaps)
     edge = np.zeros(counted.shape, bool)
     edge[gaps] = np.repeat((start == 0) | (stop == counted.shape[1]), stop - start)
-    return edge & ~inside & counted.any(axis=1, keepdims=True)
+    return edge & ~between_ends(counted) & counted.any(axis=1, keepdims=True)
