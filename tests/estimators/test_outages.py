@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from distributed import Client
 from series import daily, steady
 
 import ztpdist
+from ztpdist.estimators.temporal import blocks
 from ztpdist.model.counters import counters, outages
 
 
@@ -262,3 +264,20 @@ def test_a_site_seen_for_two_days_gets_the_weekends_of_the_others():
     counts = xr.DataArray(np.random.default_rng(0).poisson(week), dims=("site", "day", "hour"))
     counts[0, 2:] = 0
     assert ztpdist.fit(counts).totals("site").total[0] == pytest.approx(week[0].sum(), rel=0.05)
+
+
+def test_blocks_of_series_give_the_same_answers_on_any_workers(monkeypatch):
+    monkeypatch.setattr(blocks, "_CELLS", 1000)
+    monkeypatch.setattr(blocks, "_FEWEST_SERIES", 4)
+    true = counters(12, 30, seed=3)
+    counts = true.where(outages(true.shape, [40], seed=0) == 0, 0)
+    counts[:, 20, 8:18] = 0
+    with Client(processes=False, protocol="inproc://", dashboard_address=None) as client:
+        fits = [
+            ztpdist.fit(counts, **how)
+            for how in ({"threads": 1}, {"threads": 2}, {"client": client})
+        ]
+    for fit in fits[1:]:
+        pd.testing.assert_frame_equal(fit.events(), fits[0].events(), check_exact=True)
+    assert fits[0].outages().site.isna().sum() == 1
+    assert fits[0].totals("site").total.values == pytest.approx(true.sum(("date", "hour")), 0.02)

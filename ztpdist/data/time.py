@@ -169,14 +169,39 @@ class Timeline:
 
     def fold(self, tensor: np.ndarray, blank: float = np.nan) -> np.ndarray:
         rows = tensor.transpose(*self.series_modes, *self.modes).reshape(-1, len(self.columns))
-        matrix = np.full((len(rows), self.steps + 1), blank, tensor.dtype)
-        matrix[:, self.columns] = rows
-        return np.ascontiguousarray(matrix[:, :-1])
+        source = np.full(self.steps + 1, -1)
+        source[self.columns] = np.arange(len(self.columns))
+        matrix = rows.take(source[:-1], axis=1)
+        matrix[:, source[:-1] < 0] = blank
+        return matrix
 
     def unfold(self, matrix: np.ndarray) -> np.ndarray:
         order = (*self.series_modes, *self.modes)
-        rows = np.where(self.columns >= 0, matrix[:, self.columns], matrix.dtype.type(0))
+        rows = matrix.take(self.columns, axis=1)
+        rows[:, self.columns < 0] = 0
         return np.ascontiguousarray(rows.reshape(self._sizes(order)).transpose(np.argsort(order)))
+
+    def place_of(self, coords: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of some cells, which are given by their indices in each mode."""
+        row, time = (
+            np.ravel_multi_index(
+                [0 * coords[0], *(coords[m] for m in modes)], (1, *self._sizes(modes))
+            )
+            for modes in (self.series_modes, self.modes)
+        )
+        return row.astype(np.int32), self.columns.astype(np.int32)[time]
+
+    def parts_of(self, tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a tensor that is the sum of a number for each row and one for each column, those."""
+        of_row, of_time = (
+            tensor[
+                tuple(slice(None) if n in modes else slice(1) for n in range(tensor.ndim))
+            ].transpose(*self.series_modes, *self.modes)
+            for modes in (self.series_modes, self.modes)
+        )
+        of_column = np.zeros(self.steps + 1, tensor.dtype)
+        of_column[self.columns] = of_time.ravel() - of_time.flat[0]
+        return of_row.ravel(), of_column[:-1]
 
     @cached_property
     def moments(self) -> np.ndarray:

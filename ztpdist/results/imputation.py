@@ -95,12 +95,17 @@ class Imputation(ABC):
         observed, total, low, high = self.sums(grouping.index, grouping.count, level)
         table = {"observed": observed.astype(np.int64), "total": total, "low": low, "high": high}
         notes = np.full(grouping.count, "", object)
-        for text, cells in self._doubts(observed[grouping.index]):
-            notes[np.bincount(grouping.index[cells], minlength=len(notes)) > 0] += f"; {text}"
-        kept = sums_by(grouping.index, self.kept, grouping.count)
+        cells, groups = self._changeable(grouping.index)
+        for text, doubtful in cells._doubts(observed[groups]):
+            notes[np.bincount(groups[doubtful], minlength=len(notes)) > 0] += f"; {text}"
+        kept = (total - sums_by(groups, cells.added, grouping.count)).clip(0)
         table["note"] = [note[2:] for note in notes]
         table["measured"] = np.divide(kept, total, np.ones(len(total)), where=total > 0)
         return grouping.table(table | self._more_totals(grouping))
+
+    def _changeable(self, groups: np.ndarray) -> tuple[Imputation, np.ndarray]:
+        """The cells whose totals may not be what was recorded, and their groups."""
+        return self, groups
 
     def _more_totals(self, grouping: Grouping) -> dict[str, np.ndarray]:
         return {}
@@ -124,7 +129,7 @@ class Imputation(ABC):
     @cached_property
     def _unfounded(self) -> np.ndarray:
         """True in the slices that have no positive count."""
-        positive = self.blanks.counted + self.blanks.least > 0
+        positive = (self.blanks.counted > 0) | (self.blanks.least > 0)
         blank = (~positive.any(others, keepdims=True) for others in self._across_slices)
         return reduce(np.logical_or, blank, np.zeros(positive.shape, bool))
 

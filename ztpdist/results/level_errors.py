@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from ztpdist.checks import tails
 from ztpdist.data.cells import sums_by
+from ztpdist.results.affected import AffectedCells
 from ztpdist.results.imputation import interval
 from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.tags import stored_as
@@ -91,16 +92,19 @@ class LevelErrors:
         return cls(rows, own, shared, np.concatenate(groups), blind, **means)
 
     def spread(
-        self, filled: TimedImputation, groups: np.ndarray, count: int, level: float
+        self,
+        filled: TimedImputation,
+        cells: AffectedCells,
+        groups: np.ndarray,
+        count: int,
+        level: float,
     ) -> tuple[np.ndarray, float]:
-        fold = filled.timeline.fold
-        added, sums = fold(filled.added, 0), fold(groups, -1)
-        variance = self._variance(added, fold(np.nan_to_num(filled.expected), 0), sums, count)
+        variance = self._variance(filled, cells, groups, count)
         # The levels' errors are those of logarithms.
-        whole = sums_by(groups, filled.added, count) + 0.5
+        whole = sums_by(groups, cells.added, count) + 0.5
         variance = np.expm1((variance / whole**2).clip(max=9)) * whole**2
-        variance += sums_by(groups, self.burstiness * filled.added + filled.doubt**2, count)
-        lone = sums_by(np.where(filled.owners < 0, groups, -1), filled.added, count)
+        variance += sums_by(groups, self.burstiness * cells.added + cells.doubt**2, count)
+        lone = sums_by(np.where(cells.owners < 0, groups, -1), cells.added, count)
         return variance + self.lone_variance * lone**2, float(ndtri(tails(level)[1]))
 
     def of_cells(self, expected: np.ndarray, level: float) -> np.ndarray:
@@ -109,19 +113,16 @@ class LevelErrors:
         return interval(expected, variance, float(ndtri(tails(level)[1]))).round()
 
     def _variance(
-        self, added: np.ndarray, expected: np.ndarray, sums: np.ndarray, count: int
+        self, filled: TimedImputation, cells: AffectedCells, groups: np.ndarray, count: int
     ) -> np.ndarray:
-        """That of the sums of what is `added` to cells. All three are matrices by series and step,
-        and `sums` numbers them from 0 to `count`, or is -1."""
-        days = self.blind.shape[1]
-        day = added.shape[1] // days
-        series, step = np.nonzero((added > 0) & (sums >= 0) & (self.rows >= 0)[:, None])
-        keys, piece = np.unique(
-            (series * days + step // day) * count + sums[series, step], return_inverse=True
-        )
-        amount = np.bincount(piece, added[series, step], len(keys))
+        """That of the sums of what is added to each group, from the errors of the levels."""
+        days, day = filled.timeline.days, filled.timeline.day
+        used = (cells.added > 0) & (groups >= 0) & (self.rows[cells.series] >= 0)
+        dates = cells.series[used].astype(np.int64) * days + cells.step[used] // day
+        keys, piece = np.unique(dates * count + groups[used], return_inverse=True)
+        amount = np.bincount(piece, cells.added[used], len(keys))
         (series, date), total = np.divmod(keys // count, days), keys % count
-        row, whole = self.rows[series], expected.reshape(-1, days, day).sum(axis=2)[series, date]
+        row, whole = self.rows[series], filled.daily_expected[series, date]
         each = self.own.shock[row, date] * amount * (amount / whole).clip(max=1) ** (day > 1)
         each += self.within * (whole - amount).clip(0)
         variance = np.bincount(total, each * amount, count).astype(float)

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from ztpdist.data.blanks import Blanks
 from ztpdist.data.cells import sums_by
 from ztpdist.data.counts import Counts
 from ztpdist.data.groups import Grouping
 from ztpdist.data.time import Timeline
+from ztpdist.results.affected import AffectedCells, Spread
 from ztpdist.results.events import Events
 from ztpdist.results.imputation import Imputation
 from ztpdist.tags import stored_as
@@ -30,9 +32,17 @@ class Errors(Protocol):
     """How far off what is filled in may be."""
 
     def spread(
-        self, filled: TimedImputation, groups: np.ndarray, count: int, level: float
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        """The variance of what is added to each group, and the half-width in deviations."""
+        self,
+        filled: TimedImputation,
+        cells: AffectedCells,
+        groups: np.ndarray,
+        count: int,
+        level: float,
+    ) -> Spread:
+        """The variance of what is added to each group of `cells`, and the half-width in deviations.
+
+        The reading is that of `cells`, which are among those of `filled`.
+        """
 
     def of_cells(self, expected: np.ndarray, level: float) -> np.ndarray:
         """The ends of an interval for single counts."""
@@ -84,8 +94,10 @@ class TimedImputation(Imputation):
             labelled=counts.labels is not None,
             counts=values,
             blanks=blanks,
-            expected=timeline.unfold(found.rates).astype(float) * counts.dense_exposure(),
-            lost=np.zeros(()),
+            expected=np.multiply(
+                timeline.unfold(found.rates), counts.dense_exposure(), dtype=float
+            ),
+            lost=np.broadcast_to(0.0, values.shape),
             timeline=timeline,
             found=found,
             owners=timeline.unfold(found.owners + 1) - 1,
@@ -95,29 +107,64 @@ class TimedImputation(Imputation):
 
     def reading(self, chosen: np.ndarray) -> TimedImputation:
         """With these events replaced, and the others kept."""
-        acted, probability = np.append(chosen, True)[self.owners], self._probability
-        weighed = np.append(self.found.events.replace, True)[self.owners]
-        weighed &= (self.owners < 0) | (probability > 0) & (self.counts == 0)
-        lost = np.where(weighed, probability, 1) * (acted & ~np.isnan(self.counts))
-        blanks = self.blanks._replace(share=self.unknown * acted)
-        return replace(self, lost=lost, blanks=blanks, chosen=chosen)
+        cells = self.affected.reading(chosen)
+        blanks = self.blanks._replace(share=cells.in_tensor(cells.blanks.share))
+        other = replace(self, lost=cells.in_tensor(cells.lost), blanks=blanks, chosen=chosen)
+        vars(other)["affected"] = replace(
+            cells,
+            spread=partial(self.found.errors.spread, other),
+            size_variance=other._size_variance,
+        )
+        return other
+
+    @cached_property
+    def affected(self) -> AffectedCells:
+        timeline, probability = self.timeline, self.timeline.unfold(self.found.probability)
+        mask = (self.owners >= 0) | (probability > 0) | (self.unknown > 0)
+        mask |= self._outside | self._unfounded
+        series, step = timeline.place_of(np.nonzero(mask))
+        return AffectedCells(
+            labels=self.labels,
+            labelled=False,
+            counts=self.counts[mask],
+            blanks=Blanks(*(tensor[mask] for tensor in self.blanks)),
+            expected=self.expected[mask],
+            lost=self.lost[mask],
+            mask=mask,
+            series=series,
+            step=step,
+            owners=self.owners[mask],
+            unknown=self.unknown[mask],
+            probability=probability[mask].astype(float),
+            unfounded=self._unfounded[mask],
+            outside=self._outside[mask],
+            events=self.found.events,
+            chosen=self.chosen,
+            spread=partial(self.found.errors.spread, self),
+            size_variance=self._size_variance,
+        )
 
     def extrapolated(self) -> TimedImputation:
         return self.reading(self.chosen | (self.found.events.kind == "out_of_service"))
 
     def false_zero_probability(self) -> Any:
-        chances = self._probability * (self.counts == 0) + 0 * self.counts
+        chances = (
+            self.timeline.unfold(self.found.probability) * (self.counts == 0) + 0 * self.counts
+        )
         return self._labelled(chances, "false_zero_probability")
 
     def sums(self, groups: np.ndarray, count: int, level: float = 0.9) -> np.ndarray:
         """The intervals hold both readings of each undecided event."""
-        sums = Imputation.sums(self, groups, count, level)
-        for end, outer, reading in zip(
-            (2, 3), (np.minimum, np.maximum), self._extremes, strict=True
-        ):
-            if reading is not self:
-                sums[end] = outer(sums[end], Imputation.sums(reading, groups, count, level)[end])
-        return sums
+        cells, own = self._changeable(groups)
+        sums = cells.sums(own, count, level)
+        for end, outer, way in ((2, np.minimum, -1), (3, np.maximum, 1)):
+            chosen = np.where(self.found.events.undecided, way * self.moves > 0, self.chosen)
+            if (chosen != self.chosen).any():
+                other = self.affected.reading(chosen).sums(own, count, level)
+                sums[end] = outer(sums[end], other[end])
+        counted = np.zeros(count + 1)
+        np.add.at(counted, groups, self.blanks.counted)  # Unlike bincount, it copies neither.
+        return sums + (counted[:-1] - sums[0])
 
     def events(self, level: float = 0.9) -> pd.DataFrame:
         events, (recorded, *expected) = self.found.events, self._sums_of_events(level)
@@ -127,7 +174,7 @@ class TimedImputation(Imputation):
 
     def outages(self, level: float = 0.9) -> pd.DataFrame:
         events, (_, *lost) = self.found.events, self._sums_of_events(level)
-        cells = sums_by(self.owners, 1, len(self.chosen)).astype(np.int64)
+        cells = sums_by(self.affected.owners, 1, len(self.chosen)).astype(np.int64)
         return self._table(
             OUTAGE_COLUMNS, (cells, events.probability, *lost, events.open), self.outage_order
         )
@@ -135,7 +182,7 @@ class TimedImputation(Imputation):
     @cached_property
     def order(self) -> np.ndarray:
         """The events that have a cell of their own, by how far they could move a total."""
-        own = np.flatnonzero(sums_by(self.owners, 1, len(self.chosen)))
+        own = np.flatnonzero(sums_by(self.affected.owners, 1, len(self.chosen)))
         return own[np.argsort(-np.abs(self.moves[own]), kind="stable")]
 
     @property
@@ -148,7 +195,7 @@ class TimedImputation(Imputation):
         """For each event, what replacing it adds."""
         every = self._all_replaced
         return sums_by(
-            self.owners, every.kept + every.added - self.blanks.counted, len(self.chosen)
+            every.owners, every.kept + every.added - every.blanks.counted, len(self.chosen)
         )
 
     @cached_property
@@ -157,23 +204,25 @@ class TimedImputation(Imputation):
         idle = (self.found.events.kind == "out_of_service") & ~self.chosen
         return ~np.append(idle, False)[self.owners] & ~self._outside
 
-    @property
-    def _probability(self) -> np.ndarray:
-        return self.timeline.unfold(self.found.probability).astype(float)
+    @cached_property
+    def daily_expected(self) -> np.ndarray:
+        """By series and day."""
+        matrix = self.timeline.fold(self.expected.astype(np.float32), 0)
+        return (
+            np.nan_to_num(matrix, copy=False)
+            .reshape(len(matrix), -1, self.timeline.day)
+            .sum(axis=2)
+        )
 
     @cached_property
-    def _all_replaced(self) -> TimedImputation:
-        return self.reading(np.ones(len(self.chosen), bool))
-
-    @cached_property
-    def _extremes(self) -> list[TimedImputation]:
-        """The readings with the least and the greatest totals."""
-        undecided = self.found.events.undecided
-        ways = (np.where(undecided, way * self.moves > 0, self.chosen) for way in (-1, 1))
-        return [self if (way == self.chosen).all() else self.reading(way) for way in ways]
+    def _all_replaced(self) -> AffectedCells:
+        return self.affected.reading(np.ones(len(self.chosen), bool))
 
     def _sums_of_events(self, level: float) -> np.ndarray:
-        return Imputation.sums(self._all_replaced, self.owners, len(self.chosen), level)
+        return self._all_replaced.sums(self.affected.owners, len(self.chosen), level)
+
+    def _changeable(self, groups: np.ndarray) -> tuple[Imputation, np.ndarray]:
+        return self.affected, groups[self.affected.mask]
 
     def _table(
         self, names: Sequence[str], results: Sequence[np.ndarray], rows: np.ndarray
@@ -192,21 +241,26 @@ class TimedImputation(Imputation):
 
     def _more_totals(self, grouping: Grouping) -> dict[str, np.ndarray]:
         """`daily` is the sum of each series' own mean, as their times in service may differ."""
-        timeline = self.timeline
-        groups = timeline.fold(np.where(self.in_service, grouping.index, -1), -1)
-        days = np.sort(groups.reshape(len(groups), -1, timeline.day), axis=2)
-        first = (np.diff(days, axis=2, prepend=-1) > 0).reshape(groups.shape)
-        rows = np.arange(len(groups))[:, None] * grouping.count
-        keys, pairs = np.unique((rows + days.reshape(groups.shape))[first], return_inverse=True)
-        lengths = np.bincount(pairs, np.broadcast_to(timeline.days_covered, first.shape)[first])
-        own = np.where(groups < 0, -1, np.searchsorted(keys, rows + groups))
-        totals = sums_by(own, timeline.fold(self.kept + self.added, 0), len(keys))
-        daily = np.bincount(keys % grouping.count, totals / lengths, grouping.count)
+        timeline, cells, labelled = self.timeline, self.affected, self.timeline.labelled
+        # A cell's group is the sum of a number for its series and one for its time.
+        of_series, of_step = timeline.parts_of(grouping.index)
+        periods, period = np.unique(of_step, return_inverse=True)
+        day = np.arange(timeline.steps) // timeline.day
+        _, first, piece = np.unique(
+            period * timeline.days + day, return_index=True, return_inverse=True
+        )
+        serving = timeline.fold(self.in_service, False) @ _indicators(piece, labelled)
+        lengths = serving @ _indicators(period[first], timeline.days_covered[first])
+        totals = timeline.fold(self.blanks.counted, 0) @ _indicators(period, 1.0 * labelled)
+        moved = cells.kept + cells.added - cells.blanks.counted
+        np.add.at(totals, (cells.series, period[cells.step]), moved)
+        groups = np.where(lengths == 0, -1, of_series[:, None] + periods)
+        daily = sums_by(groups, totals / np.where(lengths == 0, 1, lengths), grouping.count)
         return {"daily": np.where(sums_by(groups, 1, grouping.count) > 0, daily, np.nan)}
 
     @cached_property
     def _outside(self) -> np.ndarray:
-        matrix = self.timeline.fold(self.counts)
+        matrix = self.timeline.fold(self.counts.astype(np.float32))
         outside = np.broadcast_to(self.timeline.outside(matrix), matrix.shape)
         return self.timeline.unfold(outside) & (self.owners < 0)
 
@@ -214,22 +268,12 @@ class TimedImputation(Imputation):
     def _across_slices(self) -> list[tuple[int, ...]]:
         return [self.timeline.modes]
 
-    def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
-        events = self.found.events
-        opened = events.open & self.chosen
-        flags = {
-            "includes an open run": opened,
-            "includes an undecided event": events.undecided & ~opened,
-            "leaves out time out of service": (events.kind == "out_of_service") & ~self.chosen,
-            "includes time out of service": (events.kind == "out_of_service") & self.chosen,
-        }
-        return [
-            *super()._doubts(observed),
-            *((text, np.append(flag, False)[self.owners]) for text, flag in flags.items()),
-            ("takes the zeros at an end as outside the record", self._outside & (self.counts == 0)),
-        ]
+    def _spread(self, groups: np.ndarray, count: int, level: float) -> Spread:
+        return self.found.errors.spread(
+            self, self.affected, groups[self.affected.mask], count, level
+        )
 
-    def _spread(
-        self, groups: np.ndarray, count: int, level: float
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        return self.found.errors.spread(self, groups, count, level)
+
+def _indicators(numbers: np.ndarray, weights: np.ndarray) -> sparse.csc_array:
+    """The matrix that sums, with these weights, the columns which have the same number."""
+    return sparse.csc_array((weights, (np.arange(len(numbers)), numbers)))

@@ -17,6 +17,7 @@ from ztpdist.data.states import with_states
 from ztpdist.data.time import Timeline
 from ztpdist.estimators import Run
 from ztpdist.estimators.temporal.fitting import reconstruct
+from ztpdist.results.affected import AffectedCells, Spread
 from ztpdist.results.timed_imputation import TimedImputation
 
 if TYPE_CHECKING:
@@ -44,12 +45,17 @@ class Window(NamedTuple):
         return cls(whole, whole.labels.region(labels))
 
     def spread(
-        self, filled: TimedImputation, groups: np.ndarray, count: int, level: float
-    ) -> tuple[np.ndarray, np.ndarray | float]:
+        self,
+        filled: TimedImputation,
+        cells: AffectedCells,
+        groups: np.ndarray,
+        count: int,
+        level: float,
+    ) -> Spread:
         everywhere = np.full(self.whole.counts.shape, -1)
-        everywhere[self.region] = groups
-        whole = self.whole.reading(filled.chosen)
-        return whole.found.errors.spread(whole, everywhere, count, level)
+        everywhere[self.region] = cells.in_tensor(groups, -1)
+        whole = self.whole.affected.reading(cells.chosen)
+        return whole.spread(whole, everywhere[whole.mask], count, level)
 
     def of_cells(self, expected: np.ndarray, level: float) -> np.ndarray:
         return self.whole.found.errors.of_cells(expected, level)

@@ -23,7 +23,7 @@ from ztpdist.results.timed import TimedFit
 if TYPE_CHECKING:
     from ztpdist.estimators.auto import Auto
 
-_BYTES_PER_CELL = 260
+_BYTES_PER_CELL = 80  # As measured by benchmarks/many_series.py.
 
 
 def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run) -> TimedFit:

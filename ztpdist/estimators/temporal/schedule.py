@@ -21,6 +21,7 @@ _CHANGE = 3e-4  # The chance that a phase changes from one cycle to the next.
 _TRICKLE = 0.05  # A cycle with less than this share of a usual one's counts was down.
 _REPEATS = 3  # Silent cycles that make a schedule. Two leave it in doubt.
 _UNLIKELY = 2e-3  # Silence that a sparse series has more often than this is no schedule.
+_CELLS_AT_ONCE = 2**18
 _FRINGE = 21  # Days by which a yearly closure may be longer in one year than in all.
 _SHORT_END = 7  # Days. A longer blank at an end is no gap, unless gaps as long are common.
 
@@ -81,13 +82,24 @@ def _shut(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where the chain is closed, and has been so in enough cycles, or else in two."""
     rows = np.flatnonzero(counted.any(axis=1) & (silent.sum(axis=1) > 1))
-    cells = np.zeros((2, len(rows), phase.max() + 1, cycle.max() + 1), np.float32)
-    cells[0][:, phase, cycle], cells[1][:, phase, cycle] = counted[rows], silent[rows]
+    sure, twice = np.zeros((2, *counted.shape), bool)
+    for some in np.array_split(rows, len(rows) * len(phase) // _CELLS_AT_ONCE + 1):
+        repeats = _repeats(counted[some], silent[some], cycle, phase)
+        sure[some], twice[some] = repeats >= _REPEATS, repeats == 2
+    return sure, twice
+
+
+def _repeats(
+    counted: np.ndarray, silent: np.ndarray, cycle: np.ndarray, phase: np.ndarray
+) -> np.ndarray:
+    """Where the chain is closed, the number of cycles in which its phase has been. Elsewhere 0."""
+    cells = np.zeros((2, len(counted), phase.max() + 1, cycle.max() + 1), np.float32)
+    cells[0][:, phase, cycle], cells[1][:, phase, cycle] = counted, silent
     sums = cells[0].sum(axis=1, keepdims=True)
     usual = np.square(np.sqrt(sums).sum(2, keepdims=True) / (sums > 0).sum(2, keepdims=True))
     yes, no = (cells > 0) & (sums > _TRICKLE * usual)
     seen, shut = yes | no, np.zeros(yes.shape)
-    common = np.tile(_COMMON, (len(rows), 1))
+    common = np.tile(_COMMON, (len(counted), 1))
     for _ in range(3):
         share = (yes.sum((1, 2)) + 1) / ((seen * (1 - shut)).sum((1, 2)) + 2)
         chance = (share.clip(max=0.999)[:, None] * _COUNTED).astype(np.float32)[:, None, None]
@@ -99,9 +111,7 @@ def _shut(
     repeats = (no & (shut > 0.5)).sum(axis=2, keepdims=True) * (shut > 0.5)
     by_chance = (1 - share[:, None, None]) ** repeats > _UNLIKELY
     repeats[by_chance & (repeats >= _REPEATS)] = 0
-    found = np.zeros(counted.shape, int)
-    found[rows] = repeats[:, phase, cycle]
-    return found >= _REPEATS, found == 2
+    return repeats[:, phase, cycle]
 
 
 def _posterior(likelihood: np.ndarray, common: np.ndarray) -> np.ndarray:

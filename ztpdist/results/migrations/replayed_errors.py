@@ -8,6 +8,7 @@ import numpy as np
 
 from ztpdist.checks import tails
 from ztpdist.data.cells import runs_of
+from ztpdist.results.affected import AffectedCells
 from ztpdist.results.imputation import interval
 from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.tags import stored_as
@@ -74,8 +75,14 @@ class GapErrors:
     drift: float
 
     def spread(
-        self, filled: TimedImputation, groups: np.ndarray, count: int, level: float
+        self,
+        filled: TimedImputation,
+        affected: AffectedCells,
+        groups: np.ndarray,
+        count: int,
+        level: float,
     ) -> tuple[np.ndarray, np.ndarray]:
+        filled, groups = filled.reading(affected.chosen), affected.in_tensor(groups, -1)
         fold = filled.timeline.fold
         group, added, doubt = fold(groups, -1), fold(filled.added, 0), fold(filled.doubt, 0)
         gaps, used = gaps_of(filled), (added > 0) & (group >= 0)
