@@ -76,15 +76,6 @@ def portal(folder):
     return counts, np.broadcast_to(np.array(untrapped)[:, None], counts.shape)
 
 
-def regression(counts):
-    """The standard Poisson regression, (site, hour) x (date, hour), on the known cells."""
-    known, counts, by_date = ~np.isnan(counts), np.nan_to_num(counts), 1.0
-    for _ in range(50):
-        by_site = counts.sum(1, keepdims=True) / ((known * by_date).sum(1, keepdims=True) + 1e-9)
-        by_date = counts.sum(0, keepdims=True) / ((known * by_site).sum(0, keepdims=True) + 1e-9)
-    return by_site * by_date
-
-
 def whole_days_of_zeros(counts):
     """The few lines of pandas: flag each site's days with no count."""
     return (np.nansum(counts, axis=2, keepdims=True) == 0) & (counts == 0)

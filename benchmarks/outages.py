@@ -48,26 +48,15 @@ def auckland(args):
     counts = data.auckland(args.data, 2019)
     dead = ztpdist.fit(counts).false_zero_probability().loc["107 Quay Street", "2019-04-01":]
     print(f"2019: {float((dead > 0.5).mean()):.1%} of the real outage is flagged")
-    counts, rows, found = data.auckland(args.data, 2023), [], []
+    counts, found = data.auckland(args.data, 2023), []
     for repeat in range(args.repeats):
         gaps = outages(counts.shape, HOURS, args.seed + repeat) * counts.notnull().values
         seen, true = counts.where(gaps == 0, 0), counts.fillna(0).values
         fit = ztpdist.fit(seen)
         flags = fit.false_zero_probability().values > 0.5, data.whole_days_of_zeros(seen.values)
         found.append([true[(gaps > 0) & flagged].sum() / true[gaps > 0].sum() for flagged in flags])
-        fills = fit.completed().values, data.regression(counts.where(gaps == 0).values)
-        real, *filled = (
-            np.bincount(gaps.ravel(), np.nan_to_num(a).ravel()) for a in (true, *fills)
-        )
-        for number in np.flatnonzero(real)[1:]:
-            errors = [abs(fill[number] / real[number] - 1) for fill in filled]
-            rows.append((HOURS[(number - 1) % len(HOURS)], *errors))
-    print(
-        "2023: lost people in flagged cells {:.2%}, by whole days {:.1%}".format(*np.mean(found, 0))
-    )
-    table = pd.DataFrame(rows, columns=["hours", "ztpdist", "regression"]).groupby("hours").median()
-    table["ratio"] = table.ztpdist / table.regression
-    print(table.round(3), f"\nOver 1, 7 and 30 days: {stats.gmean(table.ratio[1:]):.3f}")
+    ours, theirs = np.mean(found, axis=0)
+    print(f"2023: lost people in flagged cells {ours:.2%}, by whole days {theirs:.1%}")
 
 
 def hangzhou(args):

@@ -6,12 +6,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import common
 import numpy as np
 
 import ztpdist
+from ztpdist.model.counters import counters
 
 FIRST_FIT = "import ztpdist; ztpdist.fit(ztpdist.simulate(size=50, fraction=0.5).counts, 5, 'ztp')"
 
@@ -58,6 +60,42 @@ def first_fit(repeats):
     return run
 
 
+def with_totals(name, modes, **reading):
+    def run(args):
+        counts = ztpdist.read_counts(args.data / name, modes, wide="site", **reading)
+        ztpdist.fit(counters(4, 30, 0), threads=1).totals()  # Loads the compiled kernels.
+        started = time.process_time()
+        ztpdist.fit(counts, threads=1).totals("site")
+        return time.process_time() - started, None
+
+    return run
+
+
+def the_example(repeats):
+    def run(args):
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(__file__).parents[1] / "examples/counters.csv"
+            command = [
+                sys.executable,
+                "-Pm",
+                "ztpdist",
+                "fit",
+                file,
+                "--modes=date,hour",
+                "--wide=site",
+            ]
+            command += ["--out", f"{scratch}/fit", "--overwrite"]
+            options = {
+                "env": os.environ | {"NUMBA_CACHE_DIR": scratch},
+                "check": True,
+                "capture_output": True,
+            }
+            times = [common.timed(subprocess.run, command, **options)[1] for _ in range(repeats)]
+        return np.median(times), None
+
+    return run
+
+
 CASES = {
     "whole fits": whole_fits,
     "auto, the paper's tensor": auto_on(
@@ -65,6 +103,12 @@ CASES = {
     ),
     "auto, Portal": auto_on(real("portal")),
     "auto, Hangzhou": auto_on(real("hangzhou")),
+    "along time, Auckland": with_totals(
+        "auckland_pedestrians_2023.csv.gz", "date,hour", ignore="year"
+    ),
+    "along time, Münster": with_totals("muenster_2020_2023.csv.gz", "Datetime"),
+    "the example, cold": the_example(1),
+    "the example, warm": the_example(6),
     "first fit, cold": first_fit(1),
     "first fit, warm": first_fit(6),
 }

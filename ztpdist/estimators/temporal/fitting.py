@@ -179,7 +179,9 @@ class TimeModel:
     def _list_schedule(self, listed: EventList, schedule: Schedule, blank: np.ndarray) -> None:
         record = self.record
         reported, rows = record.reported, np.arange(len(blank))[:, None]
-        listed.add("closed", np.where(schedule.closed & ~schedule.idle, rows, -1))
+        closed = schedule.closed & ~schedule.idle
+        alike = ((closed == closed.any(axis=0)) | schedule.idle).all()
+        listed.add("closed", np.where(closed, 0 if alike else rows, -1))
         listed.add("closed", stretches(schedule.repeated, ~reported), 0.5, undecided=True)
         listed.add("out_of_service", stretches(schedule.idle, ~reported))
         between = schedule.closed | schedule.idle | record.impossible | record.outside

@@ -79,23 +79,17 @@ class EventList:
 
         order = np.argsort(numbers, kind="stable")
         greatest = series.counts.max(axis=1, where=~cells, initial=0)
-        wrong = [
-            regime.replaces(
-                Stretch(
-                    series.counts[row[at], column[at]],
-                    expected[at],
-                    greatest[row[at[0]]],
-                    series.day,
-                )
-            )
-            for at in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-            if len(at)
-        ]
-        replace = np.array(wrong, bool) & (probability > 0.5)
-        undecided = regime.doubtful & (~replace | (probability < _SURE))
-        self._add(
-            (row, column), numbers, regime.name, probability * regime.doubtful, replace, undecided
+        places = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []
+        counts, greatest = series.counts[row, column], greatest[row]
+        each = [Stretch(counts[at], expected[at], greatest[at[0]], series.day) for at in places]
+        wrong, holds = (
+            np.array([*map(ask, each)], bool) for ask in (regime.replaces, regime.explains)
         )
+        replace = wrong & (probability > 0.5)
+        undecided = regime.doubtful & (~replace | (probability < _SURE))
+        details = (detail[holds] for detail in (probability * regime.doubtful, replace, undecided))
+        own, numbers = holds[numbers], (np.cumsum(holds) - 1)[numbers]
+        self._add((row[own], column[own]), numbers[own], regime.name, *details)
 
     def _add(
         self,

@@ -22,6 +22,7 @@ _TRICKLE = 0.05  # A cycle with less than this share of a usual one's counts was
 _REPEATS = 3  # Silent cycles that make a schedule. Two leave it in doubt.
 _UNLIKELY = 2e-3  # Silence that a sparse series has more often than this is no schedule.
 _CELLS_AT_ONCE = 2**18
+_NEVER_ZERO = 20  # A step at which all series together count so many is not silent by chance.
 _FRINGE = 21  # Days by which a yearly closure may be longer in one year than in all.
 _SHORT_END = 7  # Days. A longer blank at an end is no gap, unless gaps as long are common.
 
@@ -102,8 +103,8 @@ def _repeats(
     common = np.tile(_COMMON, (len(counted), 1))
     for _ in range(3):
         share = (yes.sum((1, 2)) + 1) / ((seen * (1 - shut)).sum((1, 2)) + 2)
-        chance = (share.clip(max=0.999)[:, None] * _COUNTED).astype(np.float32)[:, None, None]
-        likelihood = np.where(yes[..., None], chance, np.where(no[..., None], 1 - chance, 1))
+        chance = np.outer(_COUNTED, share.clip(max=0.999)).astype(np.float32)[..., None, None]
+        likelihood = np.where(yes, chance, np.where(no, 1 - chance, 1))
         shut = _posterior(likelihood, common)
         closed = (shut * seen).sum((1, 2)) / seen.sum((1, 2)) + _COMMON[2] / yes.shape[1]
         common = np.column_stack([(1 - closed).clip(0.05), closed / 3, closed])
@@ -115,15 +116,17 @@ def _repeats(
 
 
 def _posterior(likelihood: np.ndarray, common: np.ndarray) -> np.ndarray:
-    """The chance that each cell is closed. The three states are the levels of one regime."""
-    series, phases, cycles, states = likelihood.shape
-    rows = series * phases
-    levels = np.stack([np.repeat(common, phases, axis=0), np.tile([0.0, 0, 1], (rows, 1))], axis=1)
-    likelihood, shut = likelihood.reshape(1, rows, cycles, states), np.empty((rows, cycles))
-    leaving, walk = np.ones((1, rows, cycles), np.float32), np.tile([0, _CHANGE], (rows, 1))
-    found = leaving.copy(), shut, np.zeros((2, rows, 1))
-    chain.smooth(likelihood, likelihood, leaving, np.ones((rows, 1)), walk, levels, *found)
-    return shut.reshape(series, phases, cycles)
+    """The chance that each cell is closed. `likelihood` is by state, series, phase and cycle."""
+    states, _, phases, cycles = shape = likelihood.shape
+    likelihood = likelihood.reshape(states, -1, cycles, 1)
+    leaving, rows = np.full(likelihood.shape[:3], _CHANGE, np.float32), likelihood.shape[1]
+    entry, one_level = (
+        np.repeat(common, phases, axis=0),
+        (np.zeros((rows, 2)), np.ones((rows, 2, 1))),
+    )
+    found = np.empty_like(leaving), np.empty((rows, cycles)), np.zeros((2, rows, states))
+    chain.smooth(likelihood, np.ones_like(likelihood), leaving, entry, *one_level, *found)
+    return found[0].reshape(shape)[2]
 
 
 def _each_year(
@@ -169,7 +172,9 @@ def _skipped_hours(record: Record) -> np.ndarray:
     counted = hours[record.reported.any(axis=0)]
     likely = np.flatnonzero(weekend & (hours % 24 < 4) & np.isin(month, (3, 4, 9, 10)))
     before, own, after = (np.isin(hours[likely] + apart, counted) for apart in (-1, 0, 1))
-    skipped[likely] = before & after & ~own
+    usual = np.tile(record.by_day(record.counts.sum(axis=0)).mean(axis=0), record.timeline.days)
+    telling = (usual > _NEVER_ZERO) | ~record.known.any(axis=0)
+    skipped[likely] = before & after & ~own & telling[likely]
     return skipped
 
 

@@ -64,7 +64,7 @@ def summarise(
     zeros = counts.at(unravel(np.flatnonzero(timeline.unfold(lone)), counts.shape))
     chances = np.zeros(counts.shape, np.float32)
     chances[*zeros.coords] = summary.chance_lost(zeros)
-    rates = timeline.fold(np.where(seen, summary.model.dense(), 0), 0)
+    rates = timeline.fold(np.where(seen, np.asarray(summary.rates()), 0), 0)
     return summary, found._replace(
         rates=np.where((rates > 0) & (found.rates > 0), rates, found.rates),
         probability=np.where(lone, timeline.fold(chances, 0), found.probability),
@@ -96,8 +96,9 @@ def _relative_deviance(summary: Fit, done: Reconstructed) -> float:
         return (matrix * done.sound.weights).reshape(len(matrix), -1, timeline.day).sum(axis=2)
 
     observed = by_day(counts.to_numpy())
-    free = 1 - summary.rank * sum(counts.shape) / observed.size
+    levels = 0 if summary.pair_levels is None else summary.pair_levels.size
+    free = 1 - (summary.rank * sum(counts.shape) + levels) / observed.size
     if free <= 0:
         return np.inf
-    predicted = by_day(summary.model.dense() * counts.dense_exposure())
+    predicted = by_day(np.asarray(summary.rates()) * counts.dense_exposure())
     return deviance(observed, predicted) / free**2 / (done.sound.deviance + 1e-9)

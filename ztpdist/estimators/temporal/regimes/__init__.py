@@ -120,6 +120,10 @@ class Regime(ABC):
     @abstractmethod
     def states(self, seen: Evidence) -> list[State]: ...
 
+    def explains(self, stretch: Stretch) -> bool:
+        """Whether the stretch still looks so, beside the expected counts of the last fit."""
+        return True
+
     def replaces(self, stretch: Stretch) -> bool:
         """Whether the totals use the expected counts, unless a person says otherwise."""
         return False

@@ -1,6 +1,6 @@
 """Far below the series' own past and its peers, but not dead: a lost direction, or a diversion."""
 
-from ztpdist.estimators.temporal.regimes import REGIMES, Evidence, Regime, State
+from ztpdist.estimators.temporal.regimes import REGIMES, Evidence, Regime, State, Stretch
 
 # The share of the counts that is left, and the variance of its logarithm from day to day.
 _GAINS = ((0.55, 0), (0.47, 0), (0.4, 0), (0.32, 0.01), (0.22, 0.04), (0.11, 0.15), (0.04, 0.2))
@@ -21,6 +21,9 @@ class Low(Regime):
             )
             for gain, more in gains
         ]
+
+    def explains(self, stretch: Stretch) -> bool:
+        return bool(stretch.counts.sum() < _BELOW * stretch.expected.sum())
 
 
 REGIMES.add("low", Low())
