@@ -42,7 +42,9 @@ class Coordinates:
         rows = np.arange(len(stack)) + np.repeat(np.cumsum(padding) - padding, shape)
         self._places = (rows // TILE * rank * TILE + rows % TILE)[:, None] + np.arange(rank) * TILE
         self._own = slice(first := len(self.modes) * rank * TILE, first + len(parameters))
-        self._sources = np.full(first + rank * TILE * bool(parameters), -1)
+        self._sources = np.full(
+            first + rank * TILE * bool(parameters), stack.size + len(parameters)
+        )
         self._sources[self._places] = np.arange(stack.size).reshape(stack.shape)
         self._sources[self._own] = stack.size + np.arange(len(parameters))
 
@@ -68,11 +70,11 @@ class Coordinates:
     def pack(self, entries: np.ndarray | float, parameters: np.ndarray | float = 0.0) -> np.ndarray:
         listed = np.zeros((size := self._places.size) + len(self._is_share) + 1)
         listed[:size].reshape(self._places.shape)[:], listed[size:-1] = entries, parameters
-        return listed.take(self._sources, mode="wrap")
+        return listed.take(self._sources, mode="clip")
 
     def unpack(self, variables: np.ndarray) -> tuple[np.ndarray, tuple[float, ...], PullBack]:
         """The stacked factors and the parameters at these variables, and the way back."""
-        own = variables.take(self._places, mode="wrap")
+        own = variables.take(self._places, mode="clip")
         stack, values = np.exp(own) if self.prior else own, variables[self._own]
         if len(values):
             values = 1 / (np.exp(-values) + self._is_share)

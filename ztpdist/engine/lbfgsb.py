@@ -25,7 +25,7 @@ from ztpdist.model.priors import Prior
 
 BYTES_PER_VARIABLE = 500
 _MEMORY = 6
-_LONGEST_ROUND = 24  # Iterations between new curvatures.
+_LONGEST_ROUND = 48  # Iterations between new curvatures.
 _EARLY, _EARLY_FLOOR = 6, 0.2
 """The first steps are long, and could wipe out components. They leave the modes uncoupled, and no
 entry falls below this share of itself."""

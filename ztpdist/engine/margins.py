@@ -16,7 +16,7 @@ LISTED_COST = 6
 """A listed cell takes this many times the work of a cell in a dense layout."""
 
 _SHARD_WORK = 2**20
-_SHARD_WORK_PER_INDEX = 50  # Each shard returns a whole gradient, which must be worth its cost.
+_SHARD_WORK_PER_INDEX = 250  # Each shard returns a whole gradient, which must be worth its cost.
 _MOST_SHARDS = 1024
 
 
@@ -128,10 +128,10 @@ class MarginStats:
         """
         work = self._work(mode)
         ends = np.cumsum(work)
-        target = max(_SHARD_WORK, _SHARD_WORK_PER_INDEX * sum(self.shape))
-        count = min(2 ** round(math.log2(max(ends[-1] / target, 1))), _MOST_SHARDS)
-        if ends[-1] > target / (12 if costly else 3):  # Worth a second thread.
-            count = max(count, 2)
+        least = _SHARD_WORK_PER_INDEX * sum(self.shape)
+        count = 2 ** round(math.log2(max(ends[-1] / max(_SHARD_WORK, least), 1)))
+        if ends[-1] > max(_SHARD_WORK / 3, least) / (4 if costly else 1):  # Worth a second thread.
+            count = min(max(count, 2), _MOST_SHARDS)
         cuts = np.searchsorted(ends - work / 2, np.arange(1, count) * (ends[-1] / count))
         return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(work)})))
 

@@ -67,9 +67,10 @@ class Objective:
         """Unless `valued`, the value is NaN, and the derivatives take about half the time."""
         self.evaluations += 1
         first, *others = self._evaluate(Point.at(stack, likelihood, parameters, dtype, valued))
-        sums, grouped = first.sums, first.gradient.astype(float, copy=False)
+        sums, grouped = first.sums, first.gradient.astype(float)
         for other in others:
-            sums, grouped = sums + other.sums, grouped + other.gradient
+            sums = sums + other.sums
+            grouped += other.gradient
         gradient = grouped.transpose(1, 0, 2).reshape(len(stack) + 1, -1)[:-1, : stack.shape[1]]
         value, by_parameters = self._constants.get(likelihood) or self._count_terms(
             likelihood, parameters

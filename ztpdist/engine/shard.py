@@ -8,7 +8,7 @@ import numpy as np
 
 from ztpdist.data.cells import cell_keys, unravel
 from ztpdist.data.counts import Counts
-from ztpdist.engine.kernel.blocks import BLOCK_CELLS, LANES, TILE_ROWS, kernel
+from ztpdist.engine.kernel.blocks import BLOCK_CELLS, LANES, TILE_ROWS, add_all_rates, kernel
 from ztpdist.engine.kernel.likelihood_pass import (
     BY_PARAMETERS,
     RATE_SUM,
@@ -79,7 +79,7 @@ class Shard:
         modes = [lead, *(mode for mode in range(len(shape)) if mode != lead)]
         sizes = [slab.shape[mode] for mode in modes]
         firsts = (np.cumsum([0, *shape[:-1]]) + start)[modes]
-        self.spans = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
+        self._spans = np.stack([firsts, firsts + sizes], axis=1)
         self._offsets, self._zero_row = firsts[:, None], sum(shape)
 
         codes = encoded(slab)
@@ -121,8 +121,8 @@ class Shard:
         sums = np.zeros(BY_PARAMETERS + len(point.parameters))
         run(point.factors, gradient, point.rank, *self._layout, addresses, point.parameters, sums)
         if self.closed_form:
-            unlisted = self._add_all_rates(point.factors, gradient) - sums[RATE_SUM]
-            sums[VALUE] += unlisted + RATE_SHIFT * self._unlisted
+            rates = add_all_rates(key[1])(point.factors, gradient, self._spans)
+            sums[VALUE] += rates - sums[RATE_SUM] + RATE_SHIFT * self._unlisted
         return ShardSums(sums, gradient)
 
     def _prepare(self, likelihood: Likelihood, dtype: Any, valued: bool) -> tuple[Any, ...]:
@@ -130,14 +130,6 @@ class Shard:
         address = likelihood_pass(Variant(likelihood, dtype, *self._flags, valued))[0]
         ready = kernel(self.dense, dtype), (address, self._counts.ctypes.data, exposure.ctypes.data)
         return self._ready.setdefault((likelihood, dtype, valued), ready)
-
-    def _add_all_rates(self, factors: np.ndarray, gradient: np.ndarray) -> float:
-        """Return the sum of the slab's rates, and add its gradient."""
-        sums = [np.einsum("gil->gl", factors[:, span], dtype=float) for span in self.spans]
-        for mode, span in enumerate(self.spans):
-            others = math.prod(sums[:mode] + sums[mode + 1 :])
-            gradient[:, span] += np.asarray(others, gradient.dtype)[:, None]
-        return float(np.sum(math.prod(sums)))
 
     def _dense(self, coords: Sequence[np.ndarray], sizes: list[int], split: int) -> Arrange:
         rows, columns = math.prod(sizes[:split]), math.prod(sizes[split:])

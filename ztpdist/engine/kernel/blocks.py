@@ -26,6 +26,8 @@ from ztpdist.engine.kernel.simd import (
     broadcast,
     eight_dots,
     fetch,
+    fill,
+    widened,
     load,
     store,
     total,
@@ -218,6 +220,39 @@ def _sparse(
                 store(by_right, column, by_column)
         _contract(factors, row_table, top, rows, left, by_left, gradient)
     _contract(factors, column_table, 0, columns, right, by_right, gradient)
+
+
+def _add_all_rates(factors: Array, gradient: Array, spans: Array) -> float:
+    """Return the sum of the rates in a box, and add its gradient. `spans` has each mode's rows.
+
+    That sum is a product of column sums, so the zeros of a sparse tensor need no visit.
+    """
+    whole, sums = 0.0, np.empty((len(spans), LANES))
+    others = np.empty(LANES, gradient.dtype)
+    for group in range(len(factors)):
+        base = group * factors.shape[1]
+        for mode in range(len(spans)):
+            column = fill(0.0, LANES)
+            for row in range(base + spans[mode, 0], base + spans[mode, 1]):
+                column = column + widened(load(factors, row * LANES, LANES))
+            store(sums, mode * LANES, column)
+        for mode in range(len(spans)):
+            for lane in range(LANES):
+                product = 1.0
+                for other in range(len(spans)):
+                    product *= 1.0 if other == mode else sums[other, lane]
+                others[lane] = product
+                whole += 0.0 if mode else product * sums[0, lane]
+            slope = load(others, 0, LANES)
+            for row in range(base + spans[mode, 0], base + spans[mode, 1]):
+                store(gradient, row * LANES, load(gradient, row * LANES, LANES) + slope)
+    return whole
+
+
+@cache
+def add_all_rates(dtype: type) -> Callable[[Array, Array, Array], float]:
+    types = array(dtype, 3), array(dtype, 3, writable=True), array(np.int64, 2)
+    return compiled(_add_all_rates, *types)
 
 
 @cache

@@ -100,6 +100,16 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+@intrinsic
+def widened(typing: Any, vector: Any) -> Any:
+    """In double precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(args[0], ir.VectorType(ir.DoubleType(), vector.width))
+
+    return Vector(types.float64, vector.width)(vector), emit
+
+
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, array: Any, width: Any) -> Any:
     """Of an array's type."""

@@ -67,7 +67,7 @@ class Search:
     def run(self, best: Trial, rank: int | None) -> Trial:
         """The chosen trial, from one of rank one. It has this `rank`, if one is given."""
         if rank is None:
-            best = self._least_rank(self._doubled(best))
+            best = self._best_rank(best)
         elif rank > 1:
             best = self._restrained(self._explored(best, rank), self._best_strength(best))
         return self._best_strength(self._best_likelihood(best), last=True)
@@ -82,21 +82,25 @@ class Search:
         entries = max(_ENTRIES_PER_POSITIVE * int(self._margins.positives), _ALWAYS_AFFORDABLE)
         return min(HIGHEST_RANK, possible, max(entries // sum(shape), 2))
 
-    def _doubled(self, best: Trial) -> Trial:
+    def _best_rank(self, best: Trial) -> Trial:
+        overshot = False
         while best.rank < self._highest_rank:
             grown = self._explored(best, min(max(2 * best.rank, 3), self._highest_rank))
             if self._strength is not None or not grown.beats(best, _DECISIVE):
                 best = self._best_strength(best)
                 grown = self._restrained(grown, best)
             if not grown.beats(best, _SLIGHT):
+                overshot = self._living(grown) > best.rank
                 break
             best = grown
             if self._living(best) < 0.7 * best.rank:  # No use for any more.
                 break
-        return self._best_strength(best)
+        least = self._least_rank(self._best_strength(best))
+        # The last doubling may have hidden a few useful components among too many.
+        return self._extended(least) if overshot and least.rank == best.rank else least
 
-    def _least_rank(self, start: Trial) -> Trial:
-        best, lowest, too_few = start, start, 0
+    def _least_rank(self, best: Trial) -> Trial:
+        lowest, too_few = best, 0
         while best.rank > 1:
             rank = min((too_few + best.rank + 1) // 2, best.rank - 1)
             if too_few < (living := self._living(best)) < best.rank:
@@ -109,8 +113,10 @@ class Search:
                 break
             else:
                 too_few = rank
-        # If none could be spared, the last doubling may have hidden a few among too many.
-        while start.rank <= best.rank < self._highest_rank:
+        return best
+
+    def _extended(self, best: Trial) -> Trial:
+        while best.rank < self._highest_rank:
             grown = self._run(self._loose(best, best.rank + 1), best)
             grown = best_of(grown, self._trial(best.candidate._replace(rank=grown.rank), grown))
             if not grown.beats(best := self._caught_up(best, grown), _SLIGHT, _BY_CHANCE):
@@ -138,7 +144,8 @@ class Search:
         for strength in STRENGTHS[STRENGTHS.index(firm.candidate.strength) + 1 :][:2]:
             if smaller.beats(best_of(grown, firm), 1):
                 firm = self._trial(firm.candidate._replace(strength=strength), firm)
-        return self._best_strength(best_of(grown, firm))
+        firm = best_of(grown, firm)
+        return self._best_strength(firm, (1, -1) if self._living(firm) > smaller.rank else (-1,))
 
     def _caught_up(self, trial: Trial, rival: Trial) -> Trial:
         """The trial with more iterations, for as long as those may yet bring it level."""
@@ -213,18 +220,18 @@ class Search:
 
     # The prior
 
-    def _best_strength(self, best: Trial, last: bool = False) -> Trial:
+    def _best_strength(
+        self, best: Trial, directions: Sequence[int] = (1, -1), last: bool = False
+    ) -> Trial:
         """Only the `last` tuning keeps the likelihood as it is, and tries the weakest prior."""
         if self._strength is not None:
             return best
-        if not last:
-            cheapest = best.candidate._replace(likelihood=self._cheapest_equivalent(best))
-            best = self._trial(cheapest, best)
-        for direction in (1, -1):
+        for direction in directions:
             start = best
             position = STRENGTHS.index(best.candidate.strength) + direction
             while (0 if last else 1) <= position < len(STRENGTHS):
-                trial = self._trial(best.candidate._replace(strength=STRENGTHS[position]), best)
+                likelihood = best.candidate.likelihood if last else self._cheapest_equivalent(best)
+                trial = self._trial(Candidate(likelihood, best.rank, STRENGTHS[position]), best)
                 if trial.score > best.score + 0.1 * direction:  # A tie goes to the stronger.
                     break
                 best, position = trial, position + direction
