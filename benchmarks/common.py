@@ -35,6 +35,13 @@ def timed(function, *args, **kwargs):
     return result, time.perf_counter() - started
 
 
+def cpu_timed(function, *args, **kwargs):
+    """For work on one thread. Other programs on the machine disturb it less than the clock."""
+    started = time.process_time()
+    result = function(*args, **kwargs)
+    return result, time.process_time() - started
+
+
 def random_start(shape, rank, mean, seed):
     rng = np.random.default_rng(seed)
     factors = [rng.random((size, rank)) for size in shape]
@@ -72,7 +79,7 @@ def gcp_opt(counts, used, method, start):
     from pyttb.gcp.handles import Objectives
     from pyttb.gcp.optimizers import LBFGSB
 
-    (model, _, _), seconds = timed(
+    (model, _, _), seconds = cpu_timed(
         pyttb.gcp_opt,
         pyttb.tensor(counts.astype(float)),
         start[0].shape[1],

@@ -1,9 +1,8 @@
 """The rank and the factors, on simulated tensors whose own are known."""
 
 import argparse
-import time
 
-import common  # noqa: F401
+import common
 import numpy as np
 import pandas as pd
 
@@ -31,9 +30,7 @@ def ranks(rng, repeats):
         mean, lost = 5 * 2000 ** rng.random(), rng.choice([0, 0.25, 0.5])
         peaks = rng.choice([0.5, 1, 3] if mean > 300 else [0.5, 1])
         counts, truth = tensor(rng, SHAPES[rng.integers(3)], rank, mean, lost, peaks)
-        started = time.process_time()
-        auto = ztpdist.fit(counts, threads=1)
-        seconds = time.process_time() - started
+        auto, seconds = common.cpu_timed(ztpdist.fit, counts, threads=1)
         inflated, truncated = (ztpdist.fit(counts, rank, m, threads=1) for m in ("zip", "ztp"))
         yield {
             "rank": rank,

@@ -23,7 +23,7 @@ for problem, method, start in common.paper_cells(args.size, args.order, args.fra
     options = {"mask": problem.mask if method == "oracle" else None, "init": start, "threads": 1}
     # Loads the compiled kernels, whose cost race_release.py measures, and scores pyttb's fit.
     probe = ztpdist.fit(counts, 5, method, reference=theirs, max_iterations=12, **options)
-    ours, our_seconds = common.timed(ztpdist.fit, counts, 5, method, **options)
+    ours, our_seconds = common.cpu_timed(ztpdist.fit, counts, 5, method, **options)
     rows.append(
         {
             "method": method,

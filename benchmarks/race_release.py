@@ -24,7 +24,7 @@ def whole_fits(args):
         mask = problem.mask if method == "oracle" else None
         given = (problem.counts, 5, method)
         ztpdist.fit(*given, mask=mask, init=start, threads=1, max_iterations=12)
-        fit, spent = common.timed(ztpdist.fit, *given, mask=mask, init=start, threads=1)
+        fit, spent = common.cpu_timed(ztpdist.fit, *given, mask=mask, init=start, threads=1)
         seconds.append(spent)
         objectives.append(fit.objective / 1500)
     return sum(seconds), objectives
@@ -71,6 +71,27 @@ def with_totals(name, modes, **reading):
     return run
 
 
+def untimed(load):
+    """The same counts with no labels, so that no mode is time, and with 30% of the cells lost."""
+
+    def run(args):
+        counts = np.asarray(load(args))
+        counts = counts * (np.random.default_rng(args.seed).random(counts.shape) >= 0.3)
+        for method in (
+            "auto",
+            "poisson",
+            "zip",
+            "bnb",
+            "zibnb",
+            "nb",
+            "zinb",
+        ):  # Loads the kernels.
+            ztpdist.fit(counts[:8, :16, :30], 2, method, threads=1, max_iterations=10)
+        return common.cpu_timed(ztpdist.fit, counts, threads=1)[1], None
+
+    return run
+
+
 def the_example(repeats):
     def run(args):
         with tempfile.TemporaryDirectory() as scratch:
@@ -96,7 +117,17 @@ def the_example(repeats):
     return run
 
 
+def gamma(shape, rank, mean):
+    options = {"rank": rank, "generator": "gamma", "beta": mean, "alpha": mean}
+    return lambda args: ztpdist.simulate(shape, seed=args.seed, **options).counts
+
+
 CASES = {
+    "no time, the paper's tensor": untimed(lambda a: ztpdist.simulate(seed=a.seed).counts),
+    "no time, rank 5 at a rate of 1": untimed(gamma((60, 60, 60), 5, 1)),
+    "no time, rank 9 at a rate of 1,000": untimed(gamma((20, 30, 50), 9, 1000)),
+    "no time, Portal": untimed(real("portal")),
+    "no time, Hangzhou": untimed(real("hangzhou")),
     "whole fits": whole_fits,
     "auto, the paper's tensor": auto_on(
         lambda a: ztpdist.simulate(fraction=0.5, seed=a.seed).counts

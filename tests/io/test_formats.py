@@ -1,5 +1,6 @@
 """What workbooks, Parquet, Zarr and NetCDF hold besides plain values."""
 
+import json
 import subprocess
 import sys
 
@@ -13,7 +14,8 @@ import zarr
 
 from ztpdist import read_counts
 from ztpdist.data.chunked import loaded
-from ztpdist.data.inputs import as_counts
+from ztpdist.data.inputs import as_counts, from_dense
+from ztpdist.io.formats import FORMATS, Format
 
 
 def test_opendocument_with_merged_labels(tmp_path, rows, daily):
@@ -76,3 +78,13 @@ def test_stations_keep_their_names(tmp_path, kind, variable):
     data.to_netcdf(tmp_path / "t.nc"), data.to_zarr(tmp_path / "t.zarr", zarr_format=2)
     for path in tmp_path.iterdir():
         assert read_counts(path).to_xarray().sel(station="Park").sum() == 15
+
+
+def test_a_new_format_needs_only_its_own_entry(tmp_path, monkeypatch):
+    def read(path, options):
+        return from_dense(np.array(json.loads(path.read_text())))
+
+    monkeypatch.setitem(FORMATS._entries, "json", Format(read, (".json",)))
+    (tmp_path / "counts.JSON").write_text("[[1, 0], [2, 3]]")
+    counts = read_counts(tmp_path / "counts.JSON", "site,year")
+    assert counts.to_xarray().sum("year").values.tolist() == [1, 5]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from support import gamma_tensor
 
 import ztpdist
@@ -89,6 +89,16 @@ def test_transform_matches_labels_and_takes_each_sample_alone(drawn, fit):
     )
     unknown = fit.transform(new.where(new["sample"] != "s50"))
     assert unknown.isnull().all("component").values.tolist() == [k == 2 for k in range(12)]
+
+
+def test_an_anndata_in_memory_is_fitted_and_transformed():
+    anndata = pytest.importorskip("anndata")
+    data = anndata.AnnData(sparse.csr_matrix(gamma_tensor((40, 30), 2, 5)[0]))
+    data.var_names = [f"gene {k}" for k in range(30)]
+    fit = ztpdist.fit(data, 2, "poisson")
+    loadings = fit.transform(data[5:8, ::-1], "cell")
+    assert loadings.cell.values.tolist() == ["5", "6", "7"]
+    assert np.allclose(loadings, fit.factors[0][5:8] * fit.weights, atol=0.05)
 
 
 def test_a_label_that_a_log_lacks_is_a_zero():

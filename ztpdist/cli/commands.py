@@ -103,12 +103,14 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
+    from ztpdist.data.labels import Labels
     from ztpdist.io.reading import read_cells
     from ztpdist.io.writing import spreadsheet_text
     from ztpdist.results.store import load_fit
 
     result = load_fit(args.folder)
-    cells = read_cells(result, args.cells, args.cell, args.date_order)
+    labels = result.labels or Labels.default(result.shape)
+    cells = read_cells(labels, args.cells, args.cell, args.date_order)
     sys.stdout.write(spreadsheet_text(result.describe_cells(cells, level=args.level)))
 
 

@@ -11,7 +11,7 @@ from ztpdist.model.priors import Prior, column_means
 PullBack = Callable[[float, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
 """From the objective and its derivatives by factors and parameters, to the same for variables."""
 
-_LOG_REACH = 2.0
+_LOG_REACH = 2.0  # A quadratic model of exp means little over a longer step.
 
 
 class Coordinates:

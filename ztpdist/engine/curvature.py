@@ -1,5 +1,7 @@
 """The solver's initial matrix: the Fisher information, as if the cells' weights had rank one.
 
+    information = sum over the cells of  weight x (d rate)(d rate)',    weight = exposure / rate
+
 That needs only Gram matrices. It has a block D for each row of the factors, plus U K U' for how
 the modes act on one another, where U has R x R columns for each mode. So its inverse is
 D^-1 - D^-1 U C U' D^-1, with a small matrix C: the coupling.
@@ -18,7 +20,8 @@ from ztpdist.model.likelihoods import Likelihood
 _DAMPING, _COUPLED = 0.01, 0.9
 """The information is singular, and blind to the residuals. These keep the steps in proportion."""
 
-_WIDEST_BLOCK, _BALANCING = 40, 4
+_WIDEST_BLOCK = 40  # Blocks take memory and time as the square of the rank.
+_BALANCING = 4  # Rounds of Sinkhorn's scaling. A preconditioner need not be exact.
 
 
 def block_width(rank: int, rows: int, work: float) -> int:

@@ -1,5 +1,10 @@
 """The solver: L-BFGS within a box, preconditioned by `Curvature`.
 
+    next point = the point - H gradient, kept within the box
+
+H is the inverse of that curvature on the variables that are free to move, corrected by the last few
+steps and changes of the gradient: the two-loop recursion of Nocedal (1980).
+
 A value costs as much again as a gradient, and near the end its rounding hides a step's gain. So
 most steps are judged by the slopes at their two ends, and values check the outcome now and then.
 """
@@ -10,7 +15,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -23,8 +28,9 @@ from ztpdist.engine.stopping import Status, Stopping
 from ztpdist.model.likelihoods import Likelihood
 from ztpdist.model.priors import Prior
 
+# The constants were set by the iterations that the fits of benchmarks/race_pyttb.py need.
 BYTES_PER_VARIABLE = 500
-_MEMORY = 6
+_MEMORY = 6  # Pairs of a step and a change of gradient. Both 3 and 12 need more iterations.
 _LONGEST_ROUND = 48  # Iterations between new curvatures.
 _EARLY, _EARLY_FLOOR = 6, 0.2
 """The first steps are long, and could wipe out components. They leave the modes uncoupled, and no
@@ -171,7 +177,9 @@ class _Descent:
         self.here, self._lowest = there, there if there.value < self._lowest.value else self._lowest
         return gain
 
-    def _rows_held_back(self, moved: np.ndarray, change: np.ndarray, slope: float) -> Any:
+    def _rows_held_back(
+        self, moved: np.ndarray, change: np.ndarray, slope: float
+    ) -> np.ndarray | None:
         """A rate near zero under a positive count is a wall. If a few rows ran into one, only they
         need a shorter step."""
         rows, gradient = (-1, self._coordinates.rank, TILE), self.here.gradient
@@ -215,7 +223,7 @@ class _Descent:
 
 
 _blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
+_blas_restorers: list[Callable[[], None]] = []
 
 
 @contextmanager
@@ -225,16 +233,17 @@ def one_blas_thread() -> Iterator[None]:
     The limit is process-wide, so the last of several concurrent fits is the one to lift it.
     """
     with _blas_lock:
-        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+        first = _blas_restorers[:1] or [_blas().limit(limits=1).restore_original_limits]
+        _blas_restorers.extend(first)
     try:
         yield
     finally:
         with _blas_lock:
-            limit = _blas_limits.pop()
-            if not _blas_limits:
-                limit.restore_original_limits()
+            restore = _blas_restorers.pop()
+            if not _blas_restorers:
+                restore()
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")

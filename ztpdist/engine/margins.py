@@ -15,7 +15,7 @@ from ztpdist.engine.kernel.tally import tally
 LISTED_COST = 6
 """A listed cell takes this many times the work of a cell in a dense layout."""
 
-_SHARD_WORK = 2**20
+_SHARD_WORK = 2**20  # About a millisecond, which outweighs handing it to a thread.
 _SHARD_WORK_PER_INDEX = 250  # Each shard returns a whole gradient, which must be worth its cost.
 _MOST_SHARDS = 1024
 

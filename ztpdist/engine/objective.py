@@ -15,9 +15,9 @@ from ztpdist.engine.placement import Placement
 from ztpdist.engine.shard import Point, Shard
 from ztpdist.model.likelihoods import Likelihood
 
-TILE_CELLS = 2**20
+TILE_CELLS = 2**20  # Enough that a task's work outweighs its scheduling.
 
-_MOST_TILES = 1024
+_MOST_TILES = 1024  # Each returns arrays as long as the modes.
 
 
 class Evaluation(NamedTuple):

@@ -7,16 +7,16 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from ztpdist.engine.shard import Point, Shard, ShardSums
+    from distributed import Client
 
-T = TypeVar("T")
+    from ztpdist.engine.shard import Point, Shard, ShardSums
 
 
 class Placement(Protocol):
-    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def run[T](self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """The tasks' results, in order."""
 
     def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[ShardSums]]:
@@ -24,9 +24,7 @@ class Placement(Protocol):
 
 
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Threads:
@@ -37,7 +35,7 @@ class Threads:
         self._pool = ThreadPoolExecutor(self._helpers) if self._helpers else None
         self._idle = threading.Lock()
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def run[T](self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         if self._pool is None or len(tasks) == 1 or not self._idle.acquire(blocking=False):
             return [task() for task in tasks]  # A task's own tasks stay on its thread.
         try:
@@ -45,7 +43,7 @@ class Threads:
         finally:
             self._idle.release()
 
-    def _share(self, pool: ThreadPoolExecutor, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def _share[T](self, pool: ThreadPoolExecutor, tasks: Sequence[Callable[[], T]]) -> list[T]:
         results: dict[int, T] = {}
         helpers = min(self._helpers, len(tasks) - 1)
         waiting: queue.SimpleQueue[int | None] = queue.SimpleQueue()
@@ -70,10 +68,10 @@ class Threads:
 class Cluster:
     """Each worker builds and keeps a run of shards. Dask rebuilds those of a lost worker."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
 
-    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    def run[T](self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         return self._client.gather(self._client.map(_call, tasks, pure=False))
 
     def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[ShardSums]]:

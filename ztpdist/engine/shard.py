@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,14 @@ from ztpdist.engine.margins import LISTED_COST
 from ztpdist.model.cp import squarest_split
 from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
 
-_STRANDS = 32
+_STRANDS = 32  # More than the updates that a core has under way at once.
 _STORAGE = ((np.int8, 2**7), (np.int16, 2**15), (np.float32, 2**24))
 
 Arrange = Callable[[np.ndarray, float, float], np.ndarray]
 """Puts the listed cells' values, one for the rest and one for padding, into a layout."""
+
+type _Ready = tuple[Callable[..., None], tuple[int, int, int]]
+"""A kernel, and the addresses of its likelihood pass, its counts and its exposures."""
 
 
 class Point(NamedTuple):
@@ -105,28 +108,30 @@ class Shard:
             slab.trusted is not None,
             self.closed_form,
         )
-        self._ready: dict[tuple[Any, ...], Any] = {}
+        self._ready: dict[tuple[Likelihood, type, bool], _Ready] = {}
+        self._exposures: dict[type, np.ndarray] = {}
 
     def __sizeof__(self) -> int:
         """Tells Dask that a shard is costly to move."""
         return sum(array.nbytes for array in (*self._layout, self._counts, self._exposure))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_ready": {}}  # Addresses hold in one process only.
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_ready": {}, "_exposures": {}}  # Addresses hold in one process only.
 
     def evaluate(self, point: Point) -> ShardSums:
-        key = (point.likelihood, point.factors.dtype.type, point.valued)
+        dtype: type = point.factors.dtype.type
+        key = (point.likelihood, dtype, point.valued)
         run, addresses = self._ready.get(key) or self._prepare(*key)
         gradient = np.zeros(point.factors.shape, point.factors.dtype)
         sums = np.zeros(BY_PARAMETERS + len(point.parameters))
         run(point.factors, gradient, point.rank, *self._layout, addresses, point.parameters, sums)
         if self.closed_form:
-            rates = add_all_rates(key[1])(point.factors, gradient, self._spans)
+            rates = add_all_rates(dtype)(point.factors, gradient, self._spans)
             sums[VALUE] += rates - sums[RATE_SUM] + RATE_SHIFT * self._unlisted
         return ShardSums(sums, gradient)
 
-    def _prepare(self, likelihood: Likelihood, dtype: Any, valued: bool) -> tuple[Any, ...]:
-        exposure = self._ready.setdefault((dtype,), self._exposure.astype(dtype, copy=False))
+    def _prepare(self, likelihood: Likelihood, dtype: type, valued: bool) -> _Ready:
+        exposure = self._exposures.setdefault(dtype, self._exposure.astype(dtype, copy=False))
         address = likelihood_pass(Variant(likelihood, dtype, *self._flags, valued))[0]
         ready = kernel(self.dense, dtype), (address, self._counts.ctypes.data, exposure.ctypes.data)
         return self._ready.setdefault((likelihood, dtype, valued), ready)

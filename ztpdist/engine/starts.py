@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -109,7 +109,7 @@ def start_parameters(
     return stack * (_kept(earlier) / kept) ** (1 / len(margins.shape)), start
 
 
-def given_start(init: Any, shape: tuple[int, ...], rank: int | None) -> np.ndarray:
+def given_start(init: object, shape: tuple[int, ...], rank: int | None) -> np.ndarray:
     """A start from a list of factor matrices, an earlier fit or a pyttb ktensor."""
     matrices = getattr(init, "factor_matrices", getattr(init, "factors", init))
     if not isinstance(matrices, list | tuple | np.ndarray) or len(matrices) != len(shape):
@@ -125,8 +125,8 @@ def given_start(init: Any, shape: tuple[int, ...], rank: int | None) -> np.ndarr
         if not np.all(np.isfinite(factor) & (factor >= 0)):
             raise ValueError(f"init[{mode}] has negative or non-finite entries.")
     stack = np.concatenate(factors)
-    if isinstance(getattr(init, "weights", None), np.ndarray):
-        stack *= init.weights ** (1 / len(shape))
+    if isinstance(weights := getattr(init, "weights", None), np.ndarray):
+        stack *= weights ** (1 / len(shape))
     if not CPModel.from_stack(stack, shape).weights().any():
         raise ValueError("init gives a rate of zero everywhere, from which no fit can move.")
     return stack

@@ -35,13 +35,13 @@ MOST_VISITED = 2**26
 """All zeros are visited in a tensor of up to ALWAYS_VISITED cells, and up to MOST_VISITED if it
 has no more than VISITED_PER_POSITIVE cells for each positive count."""
 
-FOLDS = 5
+FOLDS = 5  # The usual choice: each fit then sees most of the cells.
 
-_POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000
-_TOP_ZEROS_PER_POSITIVE = 3
-_PILOT_RANK = 8
-_BYTES_PER_CELL = 110
-_SCORED_AT_ONCE = 2**17
+_POSITIVES_FOR_ALL_FOLDS, _CELLS_FOR_ALL_FOLDS = 15_000, 1_000_000  # See `folds`.
+_TOP_ZEROS_PER_POSITIVE = 3  # Which keeps the cost in step with the positive counts.
+_PILOT_RANK = 8  # The kernels take up to eight components at the cost of one.
+_BYTES_PER_CELL = 110  # The lists of cells, and their layouts for the folds and the whole.
+_SCORED_AT_ONCE = 2**17  # A megabyte for each temporary array.
 
 
 class Fold(NamedTuple):

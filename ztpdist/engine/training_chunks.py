@@ -14,8 +14,8 @@ from ztpdist.engine.objective import TILE_CELLS, Objective, margins_of
 from ztpdist.engine.placement import Placement
 from ztpdist.engine.training_cells import FOLDS, VISITED_PER_POSITIVE, Fold, TrainingCells
 
-GATHERED_UP_TO = 2**23
-_MOST_HELD_OUT = 1_000_000
+GATHERED_UP_TO = 2**23  # Cells. Listing so many takes about a gigabyte.
+_MOST_HELD_OUT = 1_000_000  # They are gathered in one process.
 
 
 def training_cells(

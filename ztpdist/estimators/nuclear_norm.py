@@ -1,10 +1,15 @@
-"""McRae and Davenport's nuclear-norm estimator, their program (1)."""
+"""McRae and Davenport's nuclear-norm estimator, their program (1).
+
+    minimise ||M||_*  over M >= 0  with  ||Y - p M|| <= delta
+
+Y is the counts with zeros where they were not observed, p the share observed, ||.||_* the sum of
+the singular values and ||.|| the greatest of them.
+"""
 
 import math
 import warnings
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -13,13 +18,13 @@ from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts
 from ztpdist.engine.stopping import FitWarning, Status
 from ztpdist.estimators import METHODS, Cost, Estimator, Run, Size
-from ztpdist.model.cp import DenseModel
+from ztpdist.model.cp import CPModel, DenseModel
 from ztpdist.model.theory.matrix import delta_rule, spread
 from ztpdist.results.estimate import Estimate
 from ztpdist.tags import stored_as
 
-_WORKING_MATRICES = 16
-_SIGN_DRAWS = 5
+_WORKING_MATRICES = 16  # Copies of the matrix that the solver and its decompositions hold.
+_SIGN_DRAWS = 5  # The norm of a large random matrix varies little, so a few are enough.
 _RULES = (None, "auto", "noise", "theorem")
 
 
@@ -123,7 +128,7 @@ class NuclearNorm(Estimator):
             warnings.warn(message, FitWarning, stacklevel=3)
         return result
 
-    def _radius(self, filled: np.ndarray, p: float, truth: Any) -> float:
+    def _radius(self, filled: np.ndarray, p: float, truth: CPModel | DenseModel | None) -> float:
         from ztpdist.estimators.matrix.spectral import operator_norm
 
         if isinstance(self.delta, Real):

@@ -41,7 +41,7 @@ def fit(
         exposure: What multiplies each cell's rate, such as effort. 0 or NaN makes a cell unknown.
         trusted: True where a zero is known to be true.
         structural: True where no count is possible.
-        options: The method's, which `LowRank` and `Auto` list (`time` among them), and these:
+        options: The method's, which `CPOptions` and `Auto` list (`time` among them), and these:
         known: Decisions, as a table or a file in the form of `Fit.events` or `Fit.outages`.
         covariates: A table indexed by time, or a file, of what moves the counts, such as weather.
         init: A start, as one factor matrix for each mode or an earlier fit.

@@ -1,7 +1,7 @@
 """How to read a file. Python, the command line and studies all take these same options."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import chain
 from typing import Any
@@ -23,7 +23,7 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\ufeff]+", " ", name).strip(" #").casefold()
 
 
-def _conditions(given: Any) -> dict[str, tuple[str, ...]]:
+def _conditions(given: Mapping[str, object] | Sequence[str] | str) -> dict[str, tuple[str, ...]]:
     """A mapping, or texts such as `sex=F,M`."""
     if isinstance(given, Mapping):
         return {str(name): words([v] if isinstance(v, str) else v) for name, v in given.items()}
@@ -122,6 +122,11 @@ class ReadOptions:
         modes = [split_unit(mode)[0] for mode in self.row_modes]
         return [*modes, *filter(None, (self.count, self.exposure))]
 
+    @property
+    def variable(self) -> str | None:
+        """Which array of a file is meant."""
+        return self.name or self.count
+
     def keeps(self, text: str) -> bool:
         """Whether the user asked for this column or label by name."""
         named = chain(self.keep, *(self.where or {}).values())
@@ -133,7 +138,7 @@ class ReadOptions:
         return self.settled | {name: v for name, v in given.items() if v not in (None, ())}
 
     @classmethod
-    def of(cls, **given: Any) -> ReadOptions:
+    def of(cls, **given: object) -> ReadOptions:
         """From values as users write them. None means the default."""
         converted = {
             name: OPTIONS[check_choice("option", name, OPTIONS)].metadata["convert"](value)

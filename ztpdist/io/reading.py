@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,22 @@ from ztpdist.checks import check_choice
 from ztpdist.data.counts import Counts
 from ztpdist.data.inputs import from_anndata, is_instance
 from ztpdist.data.labels import Labels
-from ztpdist.io.formats import arrays, exports, sheets, tensor_text
-from ztpdist.io.formats.text import unpacked
+from ztpdist.io.formats import exports, read_file, read_sheet, sheets
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import columns, dates, zeros
 from ztpdist.io.tables.table import read_table
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+type Source = exports.Source | Sequence[exports.Source] | pd.DataFrame | AnnData
+
 
 def read_counts(
-    source: Any, modes: Sequence[str] | str | None = None, count: str | None = None, **more: Any
+    source: Source,
+    modes: Sequence[str] | str | None = None,
+    count: str | None = None,
+    **more: object,
 ) -> Counts:
     """Read labelled counts from an event log, a long or wide table, or a file of an array.
 
@@ -56,7 +63,7 @@ def read_counts(
 
 
 @contextmanager
-def opened(source: Any, options: ReadOptions) -> Iterator[sheets.Sheet | Counts]:
+def opened(source: Source, options: ReadOptions) -> Iterator[sheets.Sheet | Counts]:
     """A table, or an array's counts. An error raised while a file is open gets the file's name."""
     if isinstance(source, pd.DataFrame):
         yield sheets.from_frame(source)
@@ -64,15 +71,12 @@ def opened(source: Any, options: ReadOptions) -> Iterator[sheets.Sheet | Counts]
     if is_instance(source, "anndata.AnnData"):
         yield from_anndata(source, options.name, options.keeps)
         return
-    files, tables = exports.paths(source), {}
+    files, tables = exports.paths(cast("exports.Source", source)), {}
     with ExitStack() as archives, exports.naming(files):
         for path in files:
             with exports.naming([path]):
-                file, name = archives.enter_context(unpacked(path, options.name))
-                own = replace(options, name=name)
-                found = (
-                    arrays.read(file, own) or tensor_text.read(file, own) or sheets.read(file, own)
-                )
+                file, name = archives.enter_context(exports.unpacked(path, options.name))
+                found = read_file(file, replace(options, name=name))
                 if isinstance(found, sheets.Sheet):
                     tables[path] = found
                 elif len(files) > 1:
@@ -81,10 +85,9 @@ def opened(source: Any, options: ReadOptions) -> Iterator[sheets.Sheet | Counts]
 
 
 def read_cells(
-    fit: Any, file: str | None, typed: list[str] | None, date_order: str | None
+    labels: Labels, file: str | None, typed: list[str] | None, date_order: str | None
 ) -> dict[str, np.ndarray]:
     """The labels of the cells that a table's rows name, or texts such as "2,DM,1990"."""
-    labels = fit.labels or Labels.default(fit.shape)
     modes, options = list(labels.modes), ReadOptions.of(date_order=date_order)
     if file is None:
         rows = list(csv.reader(typed or (), skipinitialspace=True))
@@ -92,7 +95,7 @@ def read_cells(
             raise ValueError(f"Each --cell needs a label for each of {', '.join(modes)}.")
         frame, positions = pd.DataFrame(rows, range(1, len(rows) + 1)), list(range(len(modes)))
     else:
-        sheet = sheets.read(Path(file), ReadOptions(labels.modes))
+        sheet = read_sheet(Path(file), ReadOptions(labels.modes))
         positions = [sheet.position(mode) for mode in modes]
         frame = sheet.load(positions)
     for at in positions:

@@ -6,7 +6,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 FORMAT_KEY = "ztpdist_format"
 
@@ -36,14 +40,15 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def spreadsheet_text(table: Any) -> str:
+def spreadsheet_text(table: pd.DataFrame) -> str:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
 
     import pandas as pd
 
-    def inert(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula and not _NUMBER.fullmatch(value) else value
+    def inert(value: object) -> object:
+        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+            return value if _NUMBER.fullmatch(value) else f"'{value}"
+        return value
 
     safe = table.rename(columns=inert)
     for at, dtype in enumerate(table.dtypes):
@@ -52,7 +57,7 @@ def spreadsheet_text(table: Any) -> str:
     return safe.to_csv(index=False, lineterminator="\n")
 
 
-def write_dataset(path: Path, dataset: Any) -> None:
+def write_dataset(path: Path, dataset: xr.Dataset) -> None:
     """Zarr format 2, as xarray opens no format 3 store without a warning from itself or Zarr."""
     with replacing(path) as draft:
         dataset.to_zarr(draft, zarr_format=2, consolidated=True)

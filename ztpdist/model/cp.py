@@ -1,4 +1,8 @@
-"""Non-negative CP models, and the measures that compare two of them without a dense tensor."""
+"""Non-negative CP models, and the measures that compare two of them without a dense tensor.
+
+M[i, j, k] = sum_r A[i, r] B[j, r] C[k, r]
+<M, M'> = the sum of all entries of (A^T A') * (B^T B') * (C^T C')
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +16,7 @@ from ztpdist.checks import require_memory
 from ztpdist.data.counts import Counts, cell_set
 from ztpdist.tags import stored_as
 
-_CELLS_AT_ONCE = 2**15
-_RATES_AT_ONCE = 2**20
+_CELLS_AT_ONCE, _RATES_AT_ONCE = 2**15, 2**20  # So that temporaries take a few megabytes.
 
 
 @stored_as("cp_model")

@@ -1,9 +1,13 @@
-"""A likelihood is a family of true counts, seen through a dropout."""
+"""A likelihood is a family of true counts, seen through a dropout.
+
+never lost      P(x) = f(x | m)
+truncated       P(x) = f(x | m) / (1 - f(0 | m)), for x >= 1
+independent     P(x) = (1 - s) f(x | m) + s [x = 0]
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +17,8 @@ from ztpdist.model.special import Values
 from ztpdist.tags import stored_as
 
 RATE_SHIFT = 1e-10
-"""A fit evaluates likelihoods at rate + RATE_SHIFT, so they stay finite where factors reach 0."""
+"""A fit evaluates likelihoods at rate + RATE_SHIFT, so they stay finite where factors reach 0.
+The value is that of López, Dunlavy and Lehoucq, section 2.2."""
 
 
 @stored_as("likelihood")
@@ -53,14 +58,14 @@ class Likelihood:
     def ordered(self, named: Mapping[str, float]) -> tuple[float, ...]:
         return tuple(named[spec.name] for spec in self.parameters)
 
-    def split(self, values: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+    def split(self, values: Sequence[Values]) -> tuple[Sequence[Values], Sequence[Values]]:
         """The dropout's parameters, and the family's."""
         return values[: len(self.dropout.parameters)], values[len(self.dropout.parameters) :]
 
     def share_lost(self, values: Sequence[float]) -> float:
         return self.dropout.share(*self.split(values)[0])
 
-    def overdispersion(self, rate: Any, values: Sequence[float]) -> np.ndarray:
+    def overdispersion(self, rate: Values, values: Sequence[float]) -> np.ndarray:
         return self.family.overdispersion(rate, *self.split(values)[1])
 
     def terms(self, rate: Values, count: Values, at_risk: Values, *parameters: Values) -> Terms:
@@ -75,7 +80,7 @@ class Likelihood:
         return terms._replace(by_parameters=(0.0,) * len(own) + terms.by_parameters)
 
     def negative_log(
-        self, rate: Any, count: Any, *parameters: float, trusted: np.ndarray | None = None
+        self, rate: Values, count: Values, *parameters: float, trusted: np.ndarray | None = None
     ) -> np.ndarray:
         """-log P(count | rate), cell by cell."""
         rate, count = np.asarray(rate, float), np.asarray(count, float)

@@ -13,7 +13,6 @@ offset into a group of the factor row that each matrix row or column uses.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
@@ -27,18 +26,18 @@ from ztpdist.engine.kernel.simd import (
     eight_dots,
     fetch,
     fill,
-    widened,
     load,
     store,
     total,
     transpose,
+    widened,
     zeros,
 )
 
-LANES = 8
+LANES = 8  # Singles in a register of 32 bytes.
 REGISTER = REGISTER_BYTES // 4
-TILE_ROWS, TILE_COLUMNS = 4 * REGISTER, 50
-BLOCK_CELLS = 2048
+TILE_ROWS, TILE_COLUMNS = 4 * REGISTER, 50  # Such a block fits the first-level cache.
+BLOCK_CELLS = 2048  # So does this, and its offsets fit 16 bits.
 SPARE = REGISTER
 """Scratch arrays are this much longer than needed, so that they can start on a cache line."""
 
@@ -105,7 +104,7 @@ def _dense(
     rank: int,
     row_table: Array,
     column_table: Array,
-    addresses: Any,
+    addresses: tuple[int, int, int],
     parameters: Array,
     sums: Array,
 ) -> None:
@@ -177,7 +176,7 @@ def _sparse(
     blocks: Array,
     rows_at: Array,
     columns_at: Array,
-    addresses: Any,
+    addresses: tuple[int, int, int],
     parameters: Array,
     sums: Array,
 ) -> None:

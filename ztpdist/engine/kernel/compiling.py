@@ -9,13 +9,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numba
 import numpy as np
 from filelock import FileLock
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 
 from ztpdist.engine.kernel.cache_folder import cache_folder
 
@@ -27,26 +27,28 @@ if FEATURES is None:
 REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32
 """The widest vector. Narrower CPUs split these in two."""
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, object] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _MOST_SECONDS_TO_WAIT = 120
 
 helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 """For a function that only compiled code calls."""
 
 
-def array(element: Any, dimensions: int = 1, writable: bool = False) -> Any:
+def array(element: type, dimensions: int = 1, writable: bool = False) -> numba.types.Array:
     """The type of a contiguous array."""
     return numba.types.Array(numba.from_dtype(np.dtype(element)), dimensions, "C", not writable)
 
 
-def compiled(function: Callable[..., Any], *argument_types: Any) -> Any:
+def compiled(function: Callable[..., object], *argument_types: numba.types.Type) -> Dispatcher:
     """`function`, compiled for exactly these types."""
     with global_compiler_lock:  # A study times this lock, to leave compiling out of a fit's time.
         return _compiled(function, argument_types)
 
 
 @cache
-def _compiled(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+def _compiled(
+    function: Callable[..., object], argument_types: tuple[numba.types.Type, ...]
+) -> Dispatcher:
     """numba keeps all variants of a function in one cache index, and two processes that add
     different variants at once can swap their code. A name for each variant avoids that. The name
     also covers all the source that a kernel is made from, as numba watches only its own file.
@@ -61,7 +63,9 @@ def _compiled(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> 
     return numba.njit([argument_types], nogil=True, **_OPTIONS)(copy)
 
 
-def _cached(function: Callable[..., Any], argument_types: tuple[Any, ...], folder: Path) -> Any:
+def _cached(
+    function: Callable[..., object], argument_types: tuple[numba.types.Type, ...], folder: Path
+) -> Dispatcher:
     """The first process compiles while the others wait. Loading needs no turns."""
     with ExitStack() as stack:
         if not any(folder.glob("*/*.nbc")):

@@ -7,19 +7,23 @@ a few milliseconds of compiling and the kernels none.
 import ctypes
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
+from numba.core.base import BaseContext
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typing import Context as TypingContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from ztpdist.data.counts import Counts
 from ztpdist.engine.kernel.compiling import CPU, FEATURES, REGISTER_BYTES
-from ztpdist.engine.kernel.simd import data, fold, lane_sum, splat, vector_pointer
+from ztpdist.engine.kernel.simd import Intrinsic, data, fold, lane_sum, splat, vector_pointer
 from ztpdist.engine.kernel.tracing import Lanes
 from ztpdist.model.likelihoods import RATE_SHIFT, Likelihood
+from ztpdist.model.special import Values
 
 UNUSED = -1
 """What stands for such a cell among a block's counts. A trusted count x stands as -2 - x."""
@@ -56,7 +60,7 @@ class Variant(NamedTuple):
 
 @global_compiler_lock  # Outside the cache, or a thread could be handed code that is then freed.
 @cache
-def likelihood_pass(variant: Variant) -> tuple[int, Any]:
+def likelihood_pass(variant: Variant) -> tuple[int, binding.ExecutionEngine]:
     """The address of `void(rates, counts, exposure, first, cells, parameters, sums)`, and what
     holds its code."""
     real, stored = (_element(dtype).as_pointer() for dtype in (variant.dtype, variant.storage))
@@ -95,12 +99,12 @@ def encoded(cells: Counts) -> np.ndarray:
     return np.where(unknown, UNUSED, codes) if unknown.any() else codes
 
 
-def _element(dtype: type) -> Any:
-    reals: dict[type, Any] = {np.float32: ir.FloatType(), np.float64: _DOUBLE}
+def _element(dtype: type) -> ir.Type:
+    reals: dict[type, ir.Type] = {np.float32: ir.FloatType(), np.float64: _DOUBLE}
     return reals.get(dtype) or ir.IntType(8 * np.dtype(dtype).itemsize)
 
 
-def _emit(function: Any, variant: Variant) -> None:
+def _emit(function: ir.Function, variant: Variant) -> None:
     rates, counts, exposures, first, cells, settings, sums = function.args
     entry, loop, end = (function.append_basic_block() for _ in range(3))
     builder, width = ir.IRBuilder(entry), VECTOR_BYTES // np.dtype(variant.dtype).itemsize
@@ -110,7 +114,7 @@ def _emit(function: Any, variant: Variant) -> None:
         number = builder.load(builder.gep(settings, [_INDEX(position)]))
         return Lanes(builder, splat(builder, builder.fptrunc(number, real.element), width))
 
-    def load(source: Any, offset: Any) -> Lanes:
+    def load(source: ir.Value, offset: ir.Value) -> Lanes:
         lanes = builder.load(vector_pointer(builder, source, offset, width), align=1)
         whole = isinstance(lanes.type.element, ir.IntType)
         return Lanes(builder, (builder.sitofp if whole else builder.fpext)(lanes, real))
@@ -146,8 +150,8 @@ def _emit(function: Any, variant: Variant) -> None:
 
 
 def _terms(
-    variant: Variant, model: Any, code: Any, exposure: Any, parameters: list[Lanes]
-) -> tuple[Any, dict[int, Any]]:
+    variant: Variant, model: Values, code: Values, exposure: Values, parameters: list[Lanes]
+) -> tuple[Values, dict[int, Values]]:
     """The derivative by the model's rate, and what to add to each of the sums."""
     unused, count = code == UNUSED, np.maximum(code, 0)
     if variant.trusting:
@@ -169,21 +173,23 @@ def _terms(
 
 @intrinsic
 def run_pass(
-    typing: Any,
-    addresses: Any,
-    rates: Any,
-    offset: Any,
-    first: Any,
-    cells: Any,
-    settings: Any,
-    sums: Any,
-) -> Any:
+    typing: TypingContext,
+    addresses: types.UniTuple,
+    rates: types.Array,
+    offset: types.Integer,
+    first: types.Integer,
+    cells: types.Integer,
+    settings: types.Array,
+    sums: types.Array,
+) -> Intrinsic:
     """Call a pass on `cells` rates from `offset`, whose counts and exposures start at `first`.
 
     The `addresses` are those of the pass, the counts and the exposures.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         address, *stored = (builder.extract_value(args[0], k) for k in range(3))
         block, *rest = (data(context, builder, signature.args[k], args[k]) for k in (1, 5, 6))
         values = [builder.gep(block, [args[2]]), *stored, args[3], args[4], *rest]

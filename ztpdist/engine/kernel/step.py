@@ -8,13 +8,13 @@ part of a block then holds its inverse, and one variable is fixed or freed by on
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
 
 from ztpdist.engine.kernel.compiling import array, compiled, helper
 from ztpdist.engine.kernel.simd import (
+    Simd,
     aligned,
     broadcast,
     fetch,
@@ -27,7 +27,7 @@ from ztpdist.engine.kernel.simd import (
     zeros,
 )
 
-TILE = 8
+TILE = 8  # Doubles in a cache line.
 
 Array = np.ndarray
 
@@ -39,7 +39,7 @@ def on_cache_line(shape: tuple[int, ...]) -> Array:
 
 
 @helper
-def _sweep(blocks: Array, free: Array, tile: int, k: int, chosen: Any) -> None:
+def _sweep(blocks: Array, free: Array, tile: int, k: int, chosen: Simd) -> None:
     """Fix variable k if it is free, or free it, in the lanes where `chosen` is 1."""
     width, one = blocks.shape[1], fill(1.0, TILE)
     pivots = (tile * width + k) * width * TILE

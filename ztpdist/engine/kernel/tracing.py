@@ -6,13 +6,13 @@ Logarithms and exponentials are inlined as series, since calls into libm are not
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ztpdist.engine.kernel.simd import CONTRACT
+from ztpdist.model.special import Values
 
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "equal": "=="}
@@ -21,10 +21,10 @@ _LN2_LOW = -2.1219444005469058e-4
 
 
 class Lanes(NDArrayOperatorsMixin):
-    def __init__(self, builder: Any, value: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self.value = builder, value
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Values) -> Lanes:
         name, builder = ufunc.__name__, self.builder
         if name in _COMPOSITES:
             return _COMPOSITES[name](*inputs)
@@ -37,7 +37,9 @@ class Lanes(NDArrayOperatorsMixin):
             return self._wrap(builder.fneg(*values, flags=CONTRACT))
         raise TypeError(f"A likelihood cannot use {name}: the kernels have no SIMD form of it.")
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: object, types: object, args: Sequence[Values], kwargs: object
+    ) -> Lanes:
         if function is not np.where:
             return NotImplemented
         condition, *branches = args
@@ -45,7 +47,7 @@ class Lanes(NDArrayOperatorsMixin):
         yes, no = (model.like(branch).value for branch in branches)
         return self._wrap(self.builder.select(condition.value, yes, no))
 
-    def like(self, operand: Any) -> Lanes:
+    def like(self, operand: Values) -> Lanes:
         """`operand` as lanes of this type."""
         if isinstance(operand, Lanes):
             return operand
@@ -77,25 +79,25 @@ class Lanes(NDArrayOperatorsMixin):
     def _mantissa_bits(self) -> int:
         return 23 if self.single else 52
 
-    def _integer(self, number: int) -> Any:
+    def _integer(self, number: int) -> ir.Value:
         element, count = ir.IntType(32 if self.single else 64), self.value.type.count
         return ir.Constant(ir.VectorType(element, count), [element(number)] * count)
 
-    def _bits(self) -> Any:
+    def _bits(self) -> ir.Value:
         return self.builder.bitcast(self.value, self._integer(0).type)
 
-    def _wrap(self, value: Any) -> Lanes:
+    def _wrap(self, value: ir.Value) -> Lanes:
         return Lanes(self.builder, value)
 
 
-def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
-    result: Any = coefficients[-1]
+def _polynomial(x: Values, coefficients: Sequence[float]) -> Values:
+    result: Values = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         result = result * x + coefficient
     return result
 
 
-def _log1p(x: Any) -> Any:
+def _log1p(x: Values) -> Values:
     """Finite at -1, so that xlog1py(0, -1) is 0 with no test."""
     power, fraction = (1 + x).split()
     small = np.where(power == 0, x, fraction - 1)
@@ -104,7 +106,7 @@ def _log1p(x: Any) -> Any:
     return ratio * series + power * math.log(2)
 
 
-def _exp_parts(x: Any) -> tuple[Any, Any]:
+def _exp_parts(x: Values) -> tuple[Values, Values]:
     """(s, t) such that e^x = s + s t, with s a power of two. `x` is at most 0."""
     x = np.maximum(x, -60 if x.single else -600)  # Subnormal numbers are very slow.
     power, scale = (x * (1 / math.log(2))).round_and_raise()
@@ -113,17 +115,17 @@ def _exp_parts(x: Any) -> tuple[Any, Any]:
     return scale, rest * _polynomial(rest, series)
 
 
-def _exp(x: Any) -> Any:
+def _exp(x: Values) -> Values:
     scale, tail = _exp_parts(x)
     return scale * tail + scale
 
 
-def _expm1(x: Any) -> Any:
+def _expm1(x: Values) -> Values:
     scale, tail = _exp_parts(x)
     return scale * tail + (scale - 1)
 
 
-_COMPOSITES: dict[str, Callable[..., Any]] = {
+_COMPOSITES: dict[str, Callable[..., Values]] = {
     "maximum": lambda a, b: np.where(a > b, a, b),
     "minimum": lambda a, b: np.where(a < b, a, b),
     "log1p": _log1p,

@@ -10,7 +10,7 @@ from ztpdist.engine.stopping import Status
 from ztpdist.results.fit import Fit
 
 _SHOWN = 5
-_RUNAWAY = 1.5
+_RUNAWAY = 1.5  # Sound fits have about 1, and those that ran away on real counts had 3 to 10.
 
 
 def unconverged(fit: Fit) -> Iterator[str]:

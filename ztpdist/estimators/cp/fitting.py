@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from ztpdist.engine.stopping import FitWarning, Stopping
 from ztpdist.engine.training_cells import FOLDS, TrainingCells, rates_and_losses
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import cautions
+from ztpdist.estimators.cp.options import CPOptions
 from ztpdist.estimators.cp.pair_levels import PairLevels, may_hide_levels
 from ztpdist.estimators.cp.progress import progress_bar
 from ztpdist.estimators.cp.selection import Search, most_general
@@ -43,9 +44,6 @@ from ztpdist.model.likelihoods import Likelihood
 from ztpdist.model.priors.gamma import Gamma
 from ztpdist.results.fit import Fit
 
-if TYPE_CHECKING:
-    from ztpdist.estimators.low_rank import LowRank
-
 _PILOT = Stopping(ftol=1e-6, max_iterations=100)  # For rank one, which needs about 10 iterations.
 _ROUGH = 1e-6  # The ftol at which the best start can be told from the others.
 _STRUCTURE_PASSES = 2
@@ -57,7 +55,7 @@ did. In simulations they never won from below 0.8, and on real counts seldom fro
 _LEVELS_WIN = 2  # Standard errors. Factors alone are easier to read.
 
 
-def fit_low_rank(estimator: LowRank, counts: Counts | ChunkedCounts, run: Run) -> Fit:
+def fit_low_rank(estimator: CPOptions, counts: Counts | ChunkedCounts, run: Run) -> Fit:
     for name in ("known", "covariates"):
         if getattr(run, name) is not None:
             raise ValueError(f"{name} needs the default method, and counts with a time mode.")
@@ -81,7 +79,11 @@ class LowRankFitter:
     """With `pair_levels`, a search of the rank may give each pair of labels a level of its own."""
 
     def __init__(
-        self, options: LowRank, run: Run, progress: Callable[[str], None], pair_levels: bool = False
+        self,
+        options: CPOptions,
+        run: Run,
+        progress: Callable[[str], None],
+        pair_levels: bool = False,
     ) -> None:
         self._options, self._run, self._progress = options, run, progress
         self._given = {name: value for name, value in options.given.items() if value}

@@ -11,9 +11,9 @@ import scipy.linalg
 
 from ztpdist.estimators.matrix.spectral import Excess, Shrinker, operator_norm
 
-_RELAXATION = 1.8
-_STEP = 0.3
-_CHECK_EVERY = 10
+_RELAXATION = 1.8  # ADMM converges for any value below 2, and usually fastest near there.
+_STEP = 0.3  # It changes the number of iterations, and not the answer.
+_CHECK_EVERY = 10  # A duality gap needs exact decompositions, which a step does not.
 
 
 class MatrixSolution(NamedTuple):

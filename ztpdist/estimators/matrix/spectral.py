@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import svds
 
-_SPARE_VECTORS = 8
-_LANCZOS_ABOVE = 400
+_SPARE_VECTORS = 8  # Beyond those above the threshold, so that new ones can be found.
+_LANCZOS_ABOVE = 400  # Columns. With fewer, a whole decomposition takes only milliseconds.
 
 
 class Excess(NamedTuple):

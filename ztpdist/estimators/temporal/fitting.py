@@ -149,7 +149,7 @@ class TimeModel:
             )
             for span in spans
         ]
-        blocks = (threads or Cluster(self.client)).run(tasks)
+        blocks = (Cluster(self.client) if self.client and not threads else self.threads).run(tasks)
         rates, weights = np.zeros(usable.shape, np.float32), np.zeros(usable.shape, np.float16)
         for block, own in zip(blocks, (rows[span] for span in spans), strict=True):
             listed.extend(block.listed, own)

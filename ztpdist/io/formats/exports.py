@@ -1,16 +1,20 @@
-"""A folder, a list or a pattern of files as one table."""
+"""Where the files are: in an archive, a folder, a list or a pattern. Several make one table."""
 
 import glob
 import os
 import re
+import shutil
+import tarfile
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
+from ztpdist.checks import check_choice
 from ztpdist.io import words
-from ztpdist.io.formats import sheets
+from ztpdist.io.formats import FORMATS
 from ztpdist.io.formats.sheets import ROWS_A_FILE, Sheet
 from ztpdist.io.formats.text import DAMAGED, kind
 from ztpdist.io.options import ReadOptions, fold
@@ -18,8 +22,6 @@ from ztpdist.io.options import ReadOptions, fold
 Source = str | os.PathLike[str]
 
 _FILE = "file"  # A column of each row's file name, for those who name it as a mode.
-_TABLES = (".csv", ".tsv", ".tab", ".txt", *sheets.WORKBOOKS)
-_ONE_ARRAY = ("*.mtx*", "zarr.json", ".zgroup", ".zarray")
 
 
 def paths(source: Source | Sequence[Source]) -> list[Path]:
@@ -30,13 +32,45 @@ def paths(source: Source | Sequence[Source]) -> list[Path]:
             raise ValueError("The list of files is empty.")
         return list(found.values())
     path = Path(source).expanduser()
-    if path.is_dir() and not any(any(path.glob(marker)) for marker in _ONE_ARRAY):
-        tables = (file for file in sorted(path.iterdir()) if kind(file) in _TABLES)
+    if path.is_dir() and not any(f.claims(path) for f in FORMATS.values() if not f.is_table):
+        stacking = [f for f in FORMATS.values() if f.is_table and not f.markers]
+        tables = (file for file in sorted(path.iterdir()) if any(f.claims(file) for f in stacking))
         return [file for file in tables if not words.NOT_DATA.search(file.name)] or [path]
     matches = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True)))
     if not (files := list(matches)):
         raise ValueError(f"{path}: there is no such file.")
     return files
+
+
+@contextmanager
+def unpacked(path: Path, name: str | None) -> Iterator[tuple[Path, str | None]]:
+    """An archive's one file or folder, or else `path`. `name` is used up if it picks a file."""
+    if path.is_dir() or kind(path) not in (".zip", ".tar", ".tgz"):
+        yield path, name
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        if kind(path) == ".zip":
+            shutil.unpack_archive(path, scratch, "zip")
+        else:
+            with tarfile.open(path) as archive:
+                archive.extractall(scratch, filter="data")
+        root = Path(scratch)
+        every = {p.relative_to(root).as_posix(): p for p in sorted(root.rglob("*"))}
+        files = {
+            text: p for text, p in every.items() if p.is_file() and not words.NOT_DATA.search(text)
+        }
+        arrays = [marker for f in FORMATS.values() if not f.is_table for marker in f.markers]
+        markers = [*arrays, "*=*"]  # Of folders that are read whole. The last is a partition's.
+        folders = {p.parent for marker in markers for p in root.rglob(marker)}
+        tops = [p for p in folders if not folders & set(p.parents) and "__MACOSX" not in p.parts]
+        if name in every:
+            yield every[name], None
+        elif len(tops) == 1 or len(files) == 1:
+            yield next(iter(files.values())) if len(files) == 1 else tops[0], name
+        elif name is None:
+            raise ValueError(f"it holds {', '.join(files) or 'no data'}. Choose one with --name.")
+        else:
+            check_choice("file", name, files)
 
 
 @contextmanager

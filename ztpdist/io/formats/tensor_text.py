@@ -11,9 +11,10 @@ import numpy as np
 from ztpdist.data.counts import Counts, check_shape, first_bad_count
 from ztpdist.data.inputs import from_dense
 from ztpdist.data.labels import Labels
+from ztpdist.io.formats import FORMATS, Format
 from ztpdist.io.formats.text import encoding_of, kind, open_text
+from ztpdist.io.numerals import without_codes
 from ztpdist.io.options import ReadOptions
-from ztpdist.io.tables.columns import without_codes
 
 _TYPES = ("sptensor", "tensor", "matrix", "ktensor")
 _COMMENTS = ("#", "%")
@@ -21,8 +22,6 @@ _COMMENTS = ("#", "%")
 
 def read(path: Path, options: ReadOptions) -> Counts | None:
     """None if this is some other kind of file."""
-    if path.is_dir() or kind(path) not in (".tns", ".txt", ".dat", ".sptensor", ".ktensor", ""):
-        return None
     with open_text(path, encoding_of(path, options.encoding)) as stream:
         lines = _Lines(stream)
         first = lines.next()
@@ -151,3 +150,6 @@ def _cells(
         labels=replace(labels, values=tuple(index + base for index in labels.values)),
         notes=(f"Indices start at {base}, and are kept as the labels.",),
     )
+
+
+FORMATS.add("tensor_text", Format(read, (".tns", ".txt", ".dat", ".sptensor", ".ktensor", "")))

@@ -1,27 +1,21 @@
-"""Opening files: compressed, archived, and in their encoding."""
+"""Opening files: compressed, and in their encoding."""
 
 import bz2
 import gzip
 import lzma
-import shutil
 import tarfile
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from charset_normalizer import from_bytes
-
-from ztpdist.checks import check_choice
-from ztpdist.io.words import NOT_DATA
 
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 _SAMPLE_BYTES = 2**22
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Callable[..., IO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def kind(path: Path) -> str:
@@ -29,36 +23,8 @@ def kind(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
-@contextmanager
-def unpacked(path: Path, name: str | None) -> Iterator[tuple[Path, str | None]]:
-    """An archive's one file or folder, or else `path`. `name` is used up if it picks a file."""
-    if path.is_dir() or kind(path) not in (".zip", ".tar", ".tgz"):
-        yield path, name
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        if kind(path) == ".zip":
-            shutil.unpack_archive(path, scratch, "zip")
-        else:
-            with tarfile.open(path) as archive:
-                archive.extractall(scratch, filter="data")
-        root = Path(scratch)
-        every = {p.relative_to(root).as_posix(): p for p in sorted(root.rglob("*"))}
-        files = {text: p for text, p in every.items() if p.is_file() and not NOT_DATA.search(text)}
-        markers = ("*.mtx*", "zarr.json", ".zgroup", ".zarray", "*=*")  # Of folders read whole.
-        folders = {p.parent for marker in markers for p in root.rglob(marker)}
-        tops = [p for p in folders if not folders & set(p.parents) and "__MACOSX" not in p.parts]
-        if name in every:
-            yield every[name], None
-        elif len(tops) == 1 or len(files) == 1:
-            yield next(iter(files.values())) if len(files) == 1 else tops[0], name
-        elif name is None:
-            raise ValueError(f"it holds {', '.join(files) or 'no data'}. Choose one with --name.")
-        else:
-            check_choice("file", name, files)
-
-
-def open_bytes(path: Path) -> Any:
-    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+def open_bytes(path: Path) -> IO[bytes]:
+    return _opener(path)(path, "rb")
 
 
 def encoding_of(path: Path, given: str | None) -> str:
@@ -81,4 +47,8 @@ def encoding_of(path: Path, given: str | None) -> str:
 
 
 def open_text(path: Path, encoding: str) -> IO[str]:
-    return _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding)
+    return _opener(path)(path, "rt", encoding=encoding)
+
+
+def _opener(path: Path) -> Callable[..., IO]:
+    return _OPENERS.get(path.suffix.lower(), open)

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from ztpdist.data import vocabulary
 from ztpdist.data.cells import looked_up
 from ztpdist.data.time_modes import is_not_when, named_unit
 from ztpdist.io import words
+from ztpdist.io.numerals import BY_DECIMAL_MARK, as_number, simplified, without_codes
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import dates
 
@@ -21,13 +21,6 @@ _SCATTER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, as in Fibonacci has
 _BOUND = re.compile(r"(<|<=|≤|(\d{1,9}) ?(?:-|–|to)) ?(\d{1,9})")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0)?")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?")  # 250.10 is a code, and stays text.
-_NUMBERS = {
-    mark: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}([{group} '’]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
-        r"(e[+-]?\d+)?|[+-]?inf"
-    )
-    for mark, group in (".,", ",.")
-}
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -148,10 +141,10 @@ def is_empty(column: pd.Series) -> bool:
 
 
 def holds_only_words(column: pd.Series, options: ReadOptions) -> bool:
-    unknown = {*words.UNKNOWN, *map(_plain, options.missing)}
+    unknown = {*words.UNKNOWN, *map(simplified, options.missing)}
     if re.match(r"\d", _text(column.iloc[0])):
         return False
-    texts = [text for text in distinct(column)[1] if _plain(text) not in unknown]
+    texts = [text for text in distinct(column)[1] if simplified(text) not in unknown]
     return bool(texts) and not any(re.match(r"[-−+.,<>≤≥]? ?\d|=", text) for text in texts)
 
 
@@ -159,13 +152,13 @@ def numbers(
     column: pd.Series, name: str, options: ReadOptions, usual: str | None, strict: bool = True
 ) -> np.ndarray:
     """NaN where a field is empty or says that it is missing. Unless `strict`, words are -inf."""
-    missing = set(map(_plain, options.missing))
+    missing = set(map(simplified, options.missing))
     if pd.api.types.is_numeric_dtype(column):
         return without_codes(column.to_numpy(float, na_value=np.nan), options)
     codes, texts = distinct(column)
-    texts = ["" if text in missing else text for text in map(_plain, texts)]
-    marks = [options.decimal] if options.decimal else list(_NUMBERS)
-    readings = {mark: np.array([_number(text, mark) for text in texts]) for mark in marks}
+    texts = ["" if text in missing else text for text in map(simplified, texts)]
+    marks = [options.decimal] if options.decimal else list(BY_DECIMAL_MARK)
+    readings = {mark: np.array([as_number(text, mark) for text in texts]) for mark in marks}
     readings = {mark: without_codes(values, options) for mark, values in readings.items()}
     if not strict:
         return np.max(list(readings.values()), axis=0)[codes]
@@ -203,9 +196,9 @@ def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) ->
     if pd.api.types.is_numeric_dtype(column):
         return column
     codes, texts = distinct(column)
-    marks, plain = list(filter(None, (options.decimal, usual, *_NUMBERS))), {}
+    marks, plain = list(filter(None, (options.decimal, usual, *BY_DECIMAL_MARK))), {}
     for code, text in enumerate(texts):
-        readings = () if text.isdigit() else (_number(_plain(text), mark) for mark in marks)
+        readings = () if text.isdigit() else (as_number(simplified(text), mark) for mark in marks)
         value = next((value for value in readings if value.is_integer()), None)
         if value is not None and pd.to_numeric(text, errors="coerce") != value:
             plain[code] = f"{value:.0f}"
@@ -215,7 +208,7 @@ def without_marks(column: pd.Series, options: ReadOptions, usual: str | None) ->
 
 def bounds(options: ReadOptions) -> dict[str, tuple[int, int]]:
     """The spellings of "not known" that give a least and a greatest count: <5, ≤4 and 1-4."""
-    found = (_BOUND.fullmatch(_plain(text)) for text in options.missing)
+    found = (_BOUND.fullmatch(simplified(text)) for text in options.missing)
     return {
         m[0]: (int(m[2] or 0), max(int(m[3]) - (m[1] == "<"), int(m[2] or 0))) for m in found if m
     }
@@ -224,31 +217,10 @@ def bounds(options: ReadOptions) -> dict[str, tuple[int, int]]:
 def ranges(column: pd.Series, known: dict[str, tuple[int, int]]) -> np.ndarray:
     """Each row's least and greatest count. Without a bound, they are 0 and infinity."""
     codes, texts = distinct(column)
-    return np.array([known.get(_plain(text), (0, np.inf)) for text in texts], float)[codes].T
+    return np.array([known.get(simplified(text), (0, np.inf)) for text in texts], float)[codes].T
 
 
-def without_codes(values: np.ndarray, options: ReadOptions) -> np.ndarray:
-    """With NaN for the numbers that stand for "not known"."""
-    codes = [code for text in options.missing if (code := _number(_plain(text), ".")) > -np.inf]
-    return np.where(np.isin(values, codes), np.nan, values) if codes else values
-
-
-def _plain(text: str) -> str:
-    return text if text.isdigit() else re.sub(r"\s", " ", text.lower()).replace("−", "-")
-
-
-def _number(text: str, mark: str) -> float:
-    """-inf stands for text that is no number."""
-    if text.isascii() and text.isdigit():
-        return float(text)
-    if text in words.UNKNOWN:
-        return np.nan
-    if not _NUMBERS[mark].fullmatch(text):
-        return -np.inf
-    return float(re.sub(rf"[^\w+{mark}-]", "", text).replace(mark, "."))
-
-
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if type(value) is str and value.isascii():
         return value.strip().strip("\x1a")
     if isinstance(value, float) and value.is_integer():

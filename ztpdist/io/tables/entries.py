@@ -1,7 +1,6 @@
 """A table once it is read: a value and a cell for each of its entries."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +39,7 @@ class Table:
     trusted: np.ndarray | None = None
 
     @property
-    def least_and_most(self) -> Any:
+    def least_and_most(self) -> np.ndarray | tuple[float, float]:
         """`ranges`, or the one range of every entry where none is suppressed."""
         return (0, np.inf) if self.ranges is None else self.ranges
 

@@ -5,7 +5,6 @@ A sum is believed if chance would seldom give it, or if its name says so too.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,9 @@ def total_rows(
     """`gone`, and the rows that sum others along a mode or a column that is summed over."""
     coded = {at: columns.distinct(frame[at]) for at in at_modes if frame[at].dtype.kind != "M"}
 
-    def context(without: int, rows: Any = slice(None), kind: str = "u8") -> np.ndarray:
+    def context(
+        without: int, rows: np.ndarray | slice = slice(None), kind: str = "u8"
+    ) -> np.ndarray:
         """A number for each row's labels in the other modes."""
         return columns.hashed(frame.iloc[rows], sorted({*at_modes} - {without}), kind)
 

@@ -7,7 +7,7 @@ The kernels trace `Family.terms` into SIMD code, so it may use only arithmetic, 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Family(ABC):
         """This distribution given a count of at least `least`, if it is written out."""
         return None
 
-    def negative_log(self, rate: Any, count: Any, *parameters: float) -> np.ndarray:
+    def negative_log(self, rate: Values, count: Values, *parameters: float) -> np.ndarray:
         """-log P(count | rate), cell by cell."""
         rate, count = np.asarray(rate, float), np.asarray(count, float)
         with np.errstate(all="ignore"):  # np.where computes the branch that it discards
@@ -78,15 +78,15 @@ class Family(ABC):
             return table[count.astype(int) - self.least]
         return self.count_terms(count, *parameters).value
 
-    def chance_of_zero(self, rate: Any, *parameters: float) -> np.ndarray:
+    def chance_of_zero(self, rate: Values, *parameters: float) -> np.ndarray:
         return np.exp(-self.negative_log(np.maximum(rate, _TINY), 0, *parameters))
 
-    def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
+    def overdispersion(self, rate: Values, *parameters: float) -> np.ndarray:
         """The variance over the mean, less 1. A closed form here only saves time."""
         rate = np.maximum(rate, 1e-6)
         return summation.variances(partial(self._mass, parameters), rate) / rate - 1
 
-    def quantiles(self, rate: Any, levels: list[float], *parameters: float) -> np.ndarray:
+    def quantiles(self, rate: Values, levels: list[float], *parameters: float) -> np.ndarray:
         """For each level and rate, the least count whose cumulative probability reaches it."""
         return summation.quantiles(partial(self._mass, parameters), np.asarray(rate, float), levels)
 
@@ -100,7 +100,7 @@ class Family(ABC):
             counts[rising] = count
         return counts.reshape(rate.shape)
 
-    def _mass(self, parameters: tuple[float, ...], rate: Any, count: Any) -> np.ndarray:
+    def _mass(self, parameters: tuple[float, ...], rate: Values, count: Values) -> np.ndarray:
         return np.exp(-self.negative_log(np.maximum(rate, _TINY), count, *parameters))
 
 

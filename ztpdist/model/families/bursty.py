@@ -1,7 +1,6 @@
 """The negative binomial whose variance is a multiple of its mean."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -47,7 +46,7 @@ class BurstyNegativeBinomial(Family):
     def count_terms(self, count: np.ndarray, *parameters: float) -> Terms:
         return Terms(saturated_poisson(count), 0.0, (0.0,))
 
-    def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
+    def overdispersion(self, rate: Values, *parameters: float) -> np.ndarray:
         return np.full_like(rate, parameters[0], float)
 
     def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The negative binomial distribution, whole and without its zeros."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +42,7 @@ class NegativeBinomial(Family):
     def truncated(self, least: int) -> Family | None:
         return ZeroTruncatedNegativeBinomial() if least == 1 else None
 
-    def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
+    def overdispersion(self, rate: Values, *parameters: float) -> np.ndarray:
         return parameters[0] * rate
 
     def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import xlog1py
@@ -37,7 +36,7 @@ class Poisson(Family):
     def truncated(self, least: int) -> Family:
         return ZeroTruncatedPoisson() if least == 1 else TruncatedPoisson(least)
 
-    def overdispersion(self, rate: Any, *parameters: float) -> np.ndarray:
+    def overdispersion(self, rate: Values, *parameters: float) -> np.ndarray:
         return np.zeros_like(rate)
 
     def draw(self, rng: np.random.Generator, rate: np.ndarray, *parameters: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The side files of a 10x matrix, which label its genes and cells."""
+"""Matrix Market files, and 10x folders, whose side files label the genes and the cells."""
 
 from pathlib import Path
 
@@ -7,11 +7,25 @@ import numpy as np
 from ztpdist.data.counts import Counts
 from ztpdist.data.features import GENES, numbered_apart, only_genes
 from ztpdist.data.labels import Labels
-from ztpdist.io.formats.text import open_text
+from ztpdist.io.formats import FORMATS, Format
+from ztpdist.io.formats.arrays import choose, counts_of
+from ztpdist.io.formats.text import kind, open_bytes, open_text
 from ztpdist.io.options import ReadOptions
 
 
-def with_side_labels(counts: Counts, matrix: Path, options: ReadOptions) -> Counts:
+def read(path: Path, options: ReadOptions) -> Counts | None:
+    from scipy.io import mmread
+
+    if path.is_dir():
+        found = {file.name: file for file in sorted(path.glob("*.mtx*")) if kind(file) == ".mtx"}
+        if not found:
+            return None
+        path = choose(found, options.variable if len(found) > 1 else None)
+    with open_bytes(path) as stream:
+        return _with_side_labels(counts_of(mmread(stream, spmatrix=False), options), path, options)
+
+
+def _with_side_labels(counts: Counts, matrix: Path, options: ReadOptions) -> Counts:
     """A 10x file has an id, a symbol and a kind of feature. The symbols are the labels."""
     prefix = matrix.name.removesuffix(".gz").removesuffix("matrix.mtx")
     found: list[list[list[str]]] = []
@@ -29,3 +43,6 @@ def with_side_labels(counts: Counts, matrix: Path, options: ReadOptions) -> Coun
     values = tuple(numbered_apart(row[:2][-1] for row in rows) for rows in found)
     kinds = np.array([row[2] if len(row) > 2 else GENES for row in found[0]])
     return only_genes(counts, Labels(("gene", "cell"), values), kinds, options.keeps)
+
+
+FORMATS.add("matrix_market", Format(read, (".mtx",), ("*.mtx*",)))
