@@ -4,6 +4,7 @@ channels:
 dependencies:
   - python>=3.14
   - babel
+  - bokeh>=3.10,<4
   - cryptography
   - dask-core
   - dask-jobqueue<0.10

@@ -3,34 +3,45 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ztpdist import read_counts
-from ztpdist.io.completing import completed_table
+from ztpdist.data.blanks import Blanks
+from ztpdist.io.completing import Corrections, completed_table, whole_counts
 
 
-def complete(source, amount=6.6, **options):
-    """Fills every cell that is zero or unknown."""
-    counts = read_counts(source, **options)
-    empty = ~(counts.to_numpy() > 0)
-    return completed_table(
-        source, counts, lambda at: np.full(at.shape[1], amount), lambda at: empty[*at], **options
-    )
+def corrections(counts, amount, chosen=None):
+    """By default, of every cell that is zero or unknown, and can occur."""
+    counted = Blanks.of(counts.to_numpy(), counts.partial).counted
+    chosen = ~(counts.to_numpy() > 0) if chosen is None else chosen
+    if counts.structural is not None:
+        chosen[*counts.structural.coords] = False
+    cells = np.array(np.nonzero(chosen))
+    amounts, reasons = (np.full(cells.shape[1], value) for value in (amount, "lost"))
+    return Corrections(counts.labels, counted, cells, amounts, reasons)
+
+
+def complete(source, amount=7, chosen=None, **options):
+    made = corrections(read_counts(source, **options), amount, chosen)
+    return completed_table(source, made, **options)
 
 
 @pytest.fixture
 def text(tmp_path):
     def completed_text(content, **options):
         (tmp_path / "t.csv").write_text(content)
-        return complete(tmp_path / "t.csv", **options).to_csv(index=False, lineterminator="\n")
+        done = complete(tmp_path / "t.csv", **options).drop(columns="correction")
+        return done.to_csv(index=False, lineterminator="\n")
 
     return completed_text
 
 
 def test_a_long_table_keeps_its_rows_and_gains_the_absent_ones(text):
-    given = (
+    rows = (
         'id,site,day,n,filled\n007,B,13/01/2020,"1,200",x\n8,A,14/01/2020,0,\n9,A,13/01/2020,NA,\n'
     )
-    assert text(given, modes="site,day", count="n") == (
+    assert text(rows, modes="site,day", count="n") == (
         "id,site,day,n,filled,filled_\n"
         "007,B,13/01/2020,1200,x,False\n"
         "8,A,14/01/2020,7,,True\n"
@@ -40,8 +51,8 @@ def test_a_long_table_keeps_its_rows_and_gains_the_absent_ones(text):
 
 
 def test_a_wide_table_lists_the_headers_filled(text):
-    given = "day,lat,b,a,Total\n2020-01-03,-1.50,0,,0\n2020-01-01,2.0,4.0,5,9\n"
-    assert text(given, modes="day:day", wide="site", ignore="lat") == (
+    rows = "day,lat,b,a,Total\n2020-01-03,-1.50,0,,0\n2020-01-01,2.0,4.0,5,9\n"
+    assert text(rows, modes="day:day", wide="site", ignore="lat") == (
         "day,lat,b,a,Total,filled\n"
         "2020-01-03,-1.50,7,7,0,b; a\n"
         "2020-01-01,2.0,4.0,5,9,\n"
@@ -59,14 +70,14 @@ def test_rows_of_one_cell_share_what_it_lacks(text):
 
 
 def test_rows_not_asked_for_are_untouched(text):
-    given = "a,b,sex,n\nx,u,F,1\ny,v,F,2\nx,v,F,3\nx,u,M,0\n"
-    done = text(given, modes="a,b", count="n", where="sex=F").split()
+    rows = "a,b,sex,n\nx,u,F,1\ny,v,F,2\nx,v,F,3\nx,u,M,0\n"
+    done = text(rows, modes="a,b", count="n", where="sex=F").split()
     assert done[-2:] == ["x,u,M,0,False", "y,u,F,7,True"]
 
 
 def test_cells_that_cannot_occur_get_no_row(text):
-    given = "date,year,n\n2019-12-31,2019,0\n2020-01-01,2020,3\n"
-    assert len(text(given, modes="date,year", count="n").split()) == 3
+    rows = "date,year,n\n2019-12-31,2019,0\n2020-01-01,2020,3\n"
+    assert len(text(rows, modes="date,year", count="n").split()) == 3
 
 
 def test_logs_and_arrays_become_long_tables(text, tmp_path):
@@ -86,11 +97,25 @@ def test_frames_and_workbooks_keep_their_types(tmp_path):
         done = complete(source, 300, modes="day:day", wide="year")
         assert done.iloc[:, 1:3].to_numpy().tolist() == [[300, 2], [5, 300], [300, 300]]
         assert pd.Timestamp(done.day[2]) == pd.Timestamp("2020-01-02")
-    assert list(done) == ["day", 2020, 2021, "filled"] and frame.equals(before)
+    assert list(done) == ["day", 2020, 2021, "filled", "correction"] and frame.equals(before)
 
 
 def test_counts_from_another_table_are_refused():
     frame = pd.DataFrame({"a": ["x", "y"], "b": "u", "n": [1, 2]})
     other = read_counts(frame.assign(n=3), "a,b", "n")
     with pytest.raises(ValueError, match="not what it gives"):
-        completed_table(frame, other, np.sum, np.any, modes="a,b", count="n")
+        completed_table(frame, corrections(other, 1), modes="a,b", count="n")
+
+
+def test_a_replaced_bin_keeps_the_proportions_of_its_rows():
+    frame = pd.DataFrame({"a": list("xxy"), "b": "u", "age": [1, 2, 1], "n": [10, 30, 5]})
+    done = complete(frame, 100, np.array([[True], [False]]), modes="a,b", count="n")
+    assert done.n.tolist() == [25, 75, 5]
+    assert done.correction.tolist() == ["lost, was 10", "lost, was 30", ""]
+
+
+@given(st.lists(st.floats(0, 1e9), min_size=1))
+def test_whole_counts_keep_the_sum_of_every_run(amounts):
+    errors = whole_counts(np.array(amounts)) - amounts
+    assert np.abs(errors).max() < 1 + 1e-9
+    assert np.ptp(np.r_[0, errors.cumsum()]) < 1 + 1e-6

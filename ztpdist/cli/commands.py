@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -20,12 +21,14 @@ _EXAMPLES = (
   ztpdist fit counters.csv --modes date --wide counter --out out   # a column for each counter
   ztpdist fit tensor.tns --rank 5 --method ztp --out out
   ztpdist fit counters.csv --modes date,hour --wide site --totals site,date:month --out out
-  ztpdist check out last_month.csv
+  ztpdist fit counters.csv --modes date --wide site --change date:year --known known.csv --out out
+  ztpdist check out last_month.csv --fail-on-new
   ztpdist predict out --cell 2,DM,1990
   ztpdist predict out --cells wanted.csv
 """
     + study_commands.EXAMPLES
 )
+_SOMETHING_NEW = 3  # An exit status. 1 is an error, and 2 a wrong command.
 
 
 def _reading(args: argparse.Namespace) -> dict[str, Any]:
@@ -53,41 +56,57 @@ def _inspect(args: argparse.Namespace) -> None:
     print(describe(read_counts(args.file, **_reading(args))))
 
 
+def _again(argv: Sequence[str]) -> str:
+    """The same command, with the decisions that the report saves."""
+    earlier = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    earlier.add_argument("--known")
+    earlier.add_argument("--overwrite", action="store_true")
+    rest = earlier.parse_known_args(argv)[1]
+    return shlex.join(["ztpdist", *rest, "--known", "known.csv", "--overwrite"])
+
+
 def _fit(args: argparse.Namespace) -> None:
     from ztpdist.checks import check_whole
     from ztpdist.data.groups import Grouping
     from ztpdist.data.labels import Labels
     from ztpdist.estimators.shortcuts import fit
     from ztpdist.io.reading import describe, read_counts
-    from ztpdist.report.fit_folder import check_folder, save_fit
+    from ztpdist.report.fit_folder import check_change, check_folder, save_fit
     from ztpdist.report.verdict import judge
 
-    check_folder(args.out, args.overwrite, (*args.file, args.known))
+    check_folder(args.out, args.overwrite, (*args.file, args.known, args.covariates))
     top = check_whole("--top", args.top, 1)
     counts = read_counts(args.file, **_reading(args))
-    Grouping(counts.labels or Labels.default(counts.shape), args.totals)  # Fails before the wait.
+    labels = counts.labels or Labels.default(counts.shape)
+    Grouping(labels, args.totals)  # These two fail before the wait.
+    check_change(labels, args.change, args.base)
     print(describe(counts), end="\n\n", flush=True)
     given = {
         "false_share": args.false_share,
         "infer_structural": args.structural,
         "time": args.time,
+        "holidays": args.holidays,
+        "covariates": args.covariates,
     }
     options = {name: value for name, value in given.items() if value is not None}
     options |= {"seed": args.seed, "threads": args.cores, "known": _known(args, counts.reading)}
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
-    origin = {"source": args.file, "totals": args.totals}
-    save_fit(result, args.out, args.overwrite, top, Path(args.file[0]).name, **origin)
-    verdict = judge(result)
+    asked = {name: getattr(args, name) for name in ("totals", "extrapolate", "change", "base")}
+    asked |= {"source": args.file, "command": _again(args.argv)}
+    save_fit(result, args.out, args.overwrite, top, Path(args.file[0]).name, **asked)
+    verdict = judge(result, args.extrapolate)
     doubts = (f"Doubt: {text}" for passed, text in verdict.checks if not passed)
     print(verdict.headline, *verdict.details, *doubts, sep="\n")
     print(f"The report is {args.out / 'report.html'}")
 
 
-def _check(args: argparse.Namespace) -> None:
+def _check(args: argparse.Namespace) -> int:
+    from ztpdist.data.cells import sums_by
     from ztpdist.io.reading import read_counts
     from ztpdist.io.writing import spreadsheet_text
-    from ztpdist.report.fit_folder import ANSWERS, answers, for_people, write_tables
+    from ztpdist.report.fit_folder import ANSWERS, answers, for_people, totals_by, write_tables
     from ztpdist.results.store import load_fit, stored
+    from ztpdist.results.timed_imputation import OUTAGE_COLUMNS
 
     for path in (args.out / name for name in ANSWERS if args.out):
         if path.exists():
@@ -96,10 +115,17 @@ def _check(args: argparse.Namespace) -> None:
     modes = {"modes": result.labels.modes} if result.labels else {}
     reading = (stored(args.folder).reading or modes) | _reading(args)
     counts = read_counts(args.file, **reading)
-    checked = result.check(counts, known=_known(args, counts.reading))
+    checked = result.check(counts, known=_known(args, counts.reading), covariates=args.covariates)
     if args.out:
-        write_tables(args.out, answers(checked, counts, args.totals, args.file, reading))
-    sys.stdout.write(spreadsheet_text(for_people(checked.outages())))
+        by = totals_by(checked, args.totals)
+        write_tables(args.out, answers(checked, by, args.file, counts.reading))
+    events = checked.events()
+    events["cells"] = sums_by(checked.owners, 1)[checked.order].astype(int)
+    events["lost"] = events.expected - events.recorded
+    first = [*events.columns[: events.columns.get_loc("start")], *OUTAGE_COLUMNS]
+    events = events[[*first, *events.columns.drop(first)]]
+    sys.stdout.write(spreadsheet_text(for_people(events[events.new | (events.kind != "closed")])))
+    return _SOMETHING_NEW if args.fail_on_new and events.new.any() else 0
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -125,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ztpdist {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(action: Callable[[argparse.Namespace], None], text: str) -> argparse.ArgumentParser:
+    def command(action: Callable[..., int | None], text: str) -> argparse.ArgumentParser:
         name = action.__name__.lstrip("_")
         own = [line for line in _EXAMPLES.splitlines() if line.startswith(f"  ztpdist {name} ")]
         epilog = "\n".join(["examples:", *own]) if own else None
@@ -139,10 +165,15 @@ def _parser() -> argparse.ArgumentParser:
         return Path(text).expanduser()
 
     fit = command(_fit, "find a file's outages and false zeros, fill them, and total the counts")
-    check = command(_check, "print the outages in newer counts, judged by a saved fit, as CSV")
+    check = command(_check, "print the events in newer counts, judged by a saved fit, as CSV")
     check.add_argument("folder", metavar="DIR")
     check.add_argument(
-        "--out", type=folder, help="a folder for outages, totals and completed counts"
+        "--out", type=folder, help="a folder for events, totals and completed counts"
+    )
+    check.add_argument(
+        "--fail-on-new",
+        action="store_true",
+        help=f"exit with status {_SOMETHING_NEW} if an event is new since the fit",
     )
     inspect = command(_inspect, "show how a file is read")
     for sub in (fit, check, inspect):
@@ -160,7 +191,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     for sub in (fit, check):
         sub.add_argument("--totals", metavar="BY", help="what to total by, such as site,date:month")
-        sub.add_argument("--known", metavar="FILE", help="outages that you know, as in outages.csv")
+        sub.add_argument("--known", metavar="FILE", help="your decisions, as the report saves them")
+        sub.add_argument("--covariates", metavar="FILE", help="what moves the counts, by time")
+    fit.add_argument("--holidays", metavar="CODE", help="of a country or region, such as DE-NW")
+    fit.add_argument(
+        "--extrapolate", action="store_true", help="also estimate series while out of service"
+    )
+    fit.add_argument("--change", metavar="PERIOD", help="like-for-like change, such as date:year")
+    fit.add_argument("--base", help="the period that the change is from (default: the one before)")
     fit.add_argument(
         "--time",
         type=lambda text: text.lower() not in ("none", "false") and text,
@@ -198,16 +236,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    args = _parser().parse_args(argv, argparse.Namespace(argv=argv))
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):  # Any label prints, in any locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args.action(args)
+        return args.action(args) or 0
     except (ValueError, OSError, MemoryError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    return 0

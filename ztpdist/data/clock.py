@@ -77,7 +77,7 @@ def every_time(times: np.ndarray) -> np.ndarray:
     """The same for times. Each day gets the times of day that any has."""
     days = times.astype("datetime64[D]")
     if is_monthly(times):
-        ends = int(np.ptp(times - times.astype("datetime64[M]")) != 0)
+        ends = np.timedelta64(int(bool(np.ptp(times - times.astype("datetime64[M]")))), "D")
         months = (days + ends).astype("datetime64[M]")
         whole = every_number(months.astype(int)).astype("datetime64[M]") + (times[0] - months[0])
     else:

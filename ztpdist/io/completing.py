@@ -1,161 +1,189 @@
-"""The user's own table, with the filled counts written into it."""
+"""The user's own table, with the corrected counts written into it."""
 
-from collections.abc import Callable, Collection, Iterator
+import warnings
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
-from ztpdist.data.cells import cell_keys, unravel
+from ztpdist.data.cells import cell_keys
 from ztpdist.data.counts import Counts
 from ztpdist.data.labels import Labels
 from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions, fold
 from ztpdist.io.reading import opened
-from ztpdist.io.tables import columns, zeros
+from ztpdist.io.tables import columns
 from ztpdist.io.tables.entries import Table
 from ztpdist.io.tables.table import read_table
 
-MAX_CELLS = 2**30
-_BLOCK = 2**20
 
-AtCells = Callable[[np.ndarray], np.ndarray]
+class Corrections(NamedTuple):
+    """The cells that change.
 
-
-def completed_table(
-    source: Any, counts: Counts, filled: AtCells, flags: AtCells, **options: Any
-) -> pd.DataFrame:
-    """The table that `read_counts(source, **options)` read as `counts`, with cells filled in.
-
-    `flags` says which cells are filled and `filled` gives their counts, each from an array of
-    modes x cells. An event log, an array or no source gives a long table of the positive and
-    filled cells.
+    Attributes:
+        labels: They may have dates and series that the table lacks.
+        counted: The dense tensor of what was recorded, with 0 where nothing was.
+        cells: An array of modes x cells.
+        amounts: Their whole counts.
+        reasons: A word for each.
     """
-    if counts.size > MAX_CELLS:
-        raise ValueError(
-            f"A completed table looks at every cell, and {counts.size:,} are over {MAX_CELLS:,}."
-        )
-    if source is None:
-        return _long(counts, *_fills(counts, filled, flags))
-    given = ReadOptions.of(**options)
+
+    labels: Labels
+    counted: np.ndarray
+    cells: np.ndarray
+    amounts: np.ndarray
+    reasons: np.ndarray
+
+
+def whole_counts(amounts: np.ndarray) -> np.ndarray:
+    """Each rounded up or down, so that every run of them keeps its sum to within 1."""
+    whole, parts = np.divmod(amounts, 1)
+    return (whole + np.diff(np.floor(np.cumsum(parts) + 0.5), prepend=0)).astype(np.int64)
+
+
+def completed_table(source: Any, corrections: Corrections, **options: Any) -> pd.DataFrame:
+    """The table that `read_counts(source, **options)` read, with the corrections made.
+
+    An event log, an array or no source gives a long table of the positive and corrected cells.
+    """
+    given, labels = ReadOptions.of(**options), corrections.labels
+    # A filled count has no place among running totals.
+    if source is None or given.cumulative or not (given.count or given.is_wide):
+        return _long(corrections)
     with opened(source, given) as sheet:
-        table = None  # A filled count has no place among running totals.
-        if isinstance(sheet, Sheet) and (given.count or given.is_wide) and not given.cumulative:
-            table = read_table(sheet, given)
-        if isinstance(sheet, Sheet) and table is not None and table.at_counts:
-            own = zeros.listed(table)
-            if own.shape != counts.shape or not np.array_equal(
-                *np.where(np.isnan(read := counts.at(own.coords).values), 0, [own.values, read])
-            ):
-                raise ValueError("the counts are not what it gives with these options.")
-            frame = sheet.load(range(len(sheet.header)))
-        else:
-            table = None
-    if table is None or not isinstance(sheet, Sheet):
-        return _long(counts, *_fills(counts, filled, flags))
-    cells, amounts = _fills(counts, filled, flags)
+        if not isinstance(sheet, Sheet) or not (table := read_table(sheet, given)).at_counts:
+            return _long(corrections)
+        axes = [table.labels.position(mode) for mode in labels.modes]
+        places = labels.region(Labels(labels.modes, tuple(table.labels.values[n] for n in axes)))
+        table = replace(
+            table,
+            labels=labels,
+            at_modes=[table.at_modes[n] for n in axes],
+            coords=np.array([at.flat[table.coords[n]] for at, n in zip(places, axes, strict=True)]),
+        )
+        own = Counts(corrections.counted.shape, table.coords, np.nan_to_num(table.values))
+        counted = corrections.counted[*own.coords]  # A count with no exposure is not among these.
+        if not np.array_equal(own.values[counted > 0], counted[counted > 0]):
+            raise ValueError("the counts are not what it gives with these options.")
+        frame = sheet.load(range(len(sheet.header)))
     for at in table.at_counts:  # Or 1.544 would stand beside a filled 1506.
         frame[at] = columns.without_marks(frame[at], given, sheet.usual_decimal)
-    result = _written(frame, sheet.header, table, cells, amounts, given)
-    if isinstance(source, pd.DataFrame):  # Its headers need not be text.
-        flat = source.columns.nlevels == 1
+    result = _written(frame, sheet.header, table, corrections, given)
+    if isinstance(source, pd.DataFrame) and source.columns.nlevels == 1:  # Not all may be text.
         titles = [*sheet.header[: len(sheet.header) - source.shape[1]], *source.columns]
-        result.columns = pd.Index([*titles, result.columns[-1]]) if flat else result.columns
+        result.columns = pd.Index([*titles, *result.columns[len(titles) :]])
     return result
 
 
-def _fills(counts: Counts, filled: AtCells, flags: AtCells) -> tuple[np.ndarray, np.ndarray]:
-    """The filled cells in C order, and their whole counts."""
-
-    def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for start in range(0, counts.size, _BLOCK):
-            cells = unravel(np.arange(start, min(start + _BLOCK, counts.size)), counts.shape)
-            cells = cells[:, np.asarray(flags(cells), bool)]
-            if counts.structural is not None:
-                cells = cells[:, counts.structural.locate(cells) < 0]
-            amounts = np.rint(filled(cells)) if cells.size else np.zeros(0)
-            yield cells[:, np.isfinite(amounts)], amounts[np.isfinite(amounts)]
-
-    cells, amounts = zip(*blocks(), strict=True)
-    return np.concatenate(cells, axis=1), np.concatenate(amounts).astype(np.int64)
-
-
-def _long(counts: Counts, cells: np.ndarray, amounts: np.ndarray) -> pd.DataFrame:
-    labels, own = counts.labels or Labels.default(counts.shape), counts.take(counts.values > 0)
-    coords = np.concatenate([cells, own.coords], axis=1)
-    first = np.unique(cell_keys(coords, counts.shape), return_index=True)[1]
+def _long(corrections: Corrections) -> pd.DataFrame:
+    labels, counted, cells, amounts, reasons = corrections
+    coords = np.concatenate([cells, np.nonzero(counted)], axis=1)
+    first = np.unique(cell_keys(coords, counted.shape), return_index=True)[1]
     named = zip(labels.modes, labels.values, coords[:, first], strict=True)
     result = pd.DataFrame({mode: values[index] for mode, values, index in named})
-    result[_unused("count", result.columns)] = np.r_[amounts, own.values.astype(np.int64)][first]
-    result[_unused("filled", result.columns)] = first < len(amounts)
+    values = np.r_[amounts, counted[counted > 0].astype(np.int64)]
+    notes = np.full(len(values), "", object)
+    notes[: len(amounts)] = _notes(reasons, np.where(counted[*cells] > 0, counted[*cells], np.nan))
+    for name, column in (("count", values), ("filled", notes != ""), ("correction", notes)):
+        result[_unused(name, result.columns)] = column[first]
     return result
+
+
+def _notes(reasons: np.ndarray, before: np.ndarray) -> np.ndarray:
+    was = ", was " + np.nan_to_num(before).astype(np.int64).astype("T")
+    return (reasons.astype("T") + np.where(np.isnan(before), "", was)).astype(object)
 
 
 def _written(
     frame: pd.DataFrame,
     header: list[str],
     table: Table,
-    cells: np.ndarray,
-    amounts: np.ndarray,
+    corrections: Corrections,
     options: ReadOptions,
 ) -> pd.DataFrame:
-    shape, width = tuple(map(len, table.labels.values)), len(table.at_counts)
+    labels, counted, cells, amounts, reasons = corrections
+    shape, header, at_counts = counted.shape, list(header), list(table.at_counts)
     frame = frame[~np.logical_and.reduce([columns.texts(frame[at]) == "" for at in frame.columns])]
     rows, keys = frame.index.get_indexer(table.rows), cell_keys(cells, shape)
+    old = table.coords.reshape(len(shape), len(at_counts), -1)
 
-    # Filled cells with no row get one, whose entries are blank.
+    # Corrected cells with no row or no column get one, whose entries are blank.
     by_row = [mode for mode, at in enumerate(table.at_modes) if at is not None]
-    lacking = cells[:, ~np.isin(keys, cell_keys(table.coords, shape))]
-    row_keys = cell_keys(lacking[by_row], [shape[mode] for mode in by_row])
-    lacking = lacking[:, np.unique(row_keys, return_index=True)[1]]
-    added = lacking.shape[1]
-    old = table.coords.reshape(len(shape), width, -1)
-    new = np.repeat(lacking[:, None], width, axis=1)
+    sizes = [shape[mode] for mode in by_row]
+    row_keys, first = np.unique(cell_keys(cells[by_row], sizes), return_index=True)
+    lacking = cells[:, first[~np.isin(row_keys, cell_keys(old[by_row, 0], sizes))]]
+    coords, added = np.c_[old[:, 0], lacking][:, None], lacking.shape[1]
     if None in table.at_modes:
-        new[table.at_modes.index(None)] = old[table.at_modes.index(None), :, :1]
-    coords = np.concatenate([old, new], axis=2).reshape(len(shape), -1)
+        across = table.at_modes.index(None)
+        headed = np.setdiff1d(cells[across], old[across, :, 0])
+        at_counts += range(len(header), len(header) + len(headed))
+        header += Labels.text(labels.values[across][headed])
+        coords = np.repeat(coords, len(at_counts), axis=1)
+        coords[across] = np.r_[old[across, :, 0], headed][:, None]
 
     def entries(own: Any, blank: float) -> np.ndarray:
-        whole = np.broadcast_to(own, table.values.shape).reshape(width, -1)
-        return np.c_[whole, np.full((width, added), blank)].ravel()
+        whole = np.full(coords.shape[1:], float(blank))
+        whole[: old.shape[1], : len(rows)].flat = own
+        return whole.ravel()
 
-    values, least, most = map(
+    before, least, most = map(
         entries, (table.values, *table.least_and_most), (np.nan, 0, np.inf), strict=True
     )
-    changed, values = _shared(
-        pd.Index(keys).get_indexer(cell_keys(coords, shape)), values, least, most, amounts
-    )
+    cell = pd.Index(keys).get_indexer(cell_keys(coords.reshape(len(shape), -1), shape))
+    changed, values = _shared(cell, before, least, most, amounts)
 
-    result = {at: _typed(frame[at]).reindex(range(len(frame) + added)) for at in frame.columns}
+    result = {
+        at: _typed(frame.get(at, pd.Series([], dtype=int))).reindex(range(len(frame) + added))
+        for at in range(len(header))
+    }
     appended = np.arange(len(frame), len(frame) + added)
-    for mode in sorted(by_row, key=lambda mode: shape[mode]):  # Of two bins of a date, the finer.
-        at, labels = table.at_modes[mode], table.labels.values[mode]
-        example = np.full(len(labels), -1)
+    for mode in sorted(by_row, key=lambda mode: shape[mode]) if added else ():
+        at = table.at_modes[mode] or 0  # Of two bins of one date, the finer comes last.
+        example = np.full(shape[mode], -1)
         example[old[mode, 0, ::-1]] = rows[::-1]
-        spelled = result[at].to_numpy(object)[example]
-        if (empty := example < 0).any():  # A bin of time with no row.
-            starts = pd.DatetimeIndex(labels[empty], tz=None)
-            if result[at].dtype.kind == "M":
-                spelled[empty] = starts.tz_localize(result[at].dt.tz).to_numpy(object)
-            else:
-                form = options.date_format
-                spelled[empty] = starts.strftime(form) if form else Labels.text(labels[empty])
+        spelled = _spelled(labels.values[mode], result[at], example, options.date_format)
         result[at] = _put(result[at], appended, spelled[lacking[mode]])
-    for at in set(frame.columns) - {*table.at_modes, *table.at_counts} if added else ():
+    for at in set(frame.columns) - {*table.at_modes, *at_counts} if added else ():
         if options.where and any(fold(header[at]) == fold(name) for name in options.where):
             result[at] = _put(result[at], appended, result[at].to_numpy(object)[rows[[0] * added]])
     rows = np.r_[rows, appended]
-    marks = np.full(len(frame) + added, "", object)
-    for at, own, value in zip(
-        table.at_counts, changed.reshape(width, -1), values.reshape(width, -1), strict=True
+    names, notes = np.full((2, len(frame) + added), "", object)
+    for at, own, span in zip(
+        at_counts, changed.reshape(-1, len(rows)), range(0, len(cell), len(rows)), strict=True
     ):
-        result[at] = _put(result[at], rows[own], value[own].astype(np.int64))
-        marks[rows[own]] += f"; {header[at]}"
-    flag = pd.Series(marks).str[2:] if options.is_wide else pd.Series(marks != "")
-    done = pd.concat([*result.values(), flag], axis=1)
-    return done.set_axis([*header, _unused("filled", header)], axis=1)
+        entry = span + np.flatnonzero(own)
+        result[at] = _put(result[at], rows[own], values[entry].astype(np.int64))
+        names[rows[own]] += f"; {header[at]}"
+        place = f"; {header[at]}: " if options.is_wide else "; "
+        notes[rows[own]] += place + _notes(reasons[cell[entry]], before[entry])
+    flag = pd.Series(names).str[2:] if options.is_wide else pd.Series(names != "")
+    done = pd.concat([*result.values(), flag, pd.Series(notes).str[2:]], axis=1)
+    return done.set_axis([*header, *(_unused(n, header) for n in ("filled", "correction"))], axis=1)
+
+
+def _spelled(
+    labels: np.ndarray, column: pd.Series, example: np.ndarray, form: str | None
+) -> np.ndarray:
+    """Each label as the column has it, in its row of `example`. New dates follow the others."""
+    new = example < 0
+    spelled = np.where(new, labels.astype(object), column.to_numpy(object)[example])
+    if labels.dtype.kind != "M" or not new.any():
+        return spelled
+    times = pd.DatetimeIndex(labels)
+    if column.dtype.kind == "M":
+        return np.where(new, times.tz_localize(column.dt.tz).to_numpy(object), spelled)
+    some = np.flatnonzero(~new)[:: len(new) // 100 + 1]
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(str(spelled[some[-1]]), first) for first in (False, True)]
+    fitting = (f for f in guesses if f and (times[some].strftime(f) == spelled[some]).all())
+    form = form or next(fitting, None)
+    spelled[new] = times[new].strftime(form) if form else Labels.text(labels[new])
+    return spelled
 
 
 def _shared(
@@ -163,25 +191,22 @@ def _shared(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which entries change, and all the values. `cell` is each one's place in `amounts`, or -1.
 
-    What a cell lacks is shared evenly among its blank entries, or else its suppressed ones, or else
-    its zeros, or else all. A suppressed one stays between its `least` and its `most`.
+    What a cell lacks is shared evenly among its blank entries, or else its suppressed ones. With
+    neither, its entries keep their proportions. A suppressed one stays between `least` and `most`.
     """
     changed, inside = (cell >= 0) & np.isnan(values), np.flatnonzero(cell >= 0)
-    need = (changed * (2 + np.isinf(most)) + (values == 0))[inside]
-    cell, values, greatest = (
-        cell[inside],
-        np.where(changed, least, np.nan_to_num(values)),
-        np.zeros(len(amounts), int),
-    )
+    inside = inside[np.argsort(cell[inside], kind="stable")]
+    need, cell = (changed * (1 + np.isinf(most)))[inside], cell[inside]
+    values, greatest = np.where(changed, least, np.nan_to_num(values)), np.zeros(len(amounts), int)
     np.maximum.at(greatest, cell, need)
-    passed = inside[(need == 2) & (greatest[cell] == 3)]
+    passed = inside[(need == 1) & (greatest[cell] == 2)]
     values[passed] = (least + most)[passed] // 2
-    lack = (amounts - np.bincount(cell, values[inside], len(amounts))).clip(0)
+    lack = amounts - np.bincount(cell, values[inside], len(amounts))
     inside, cell = inside[need == greatest[cell]], cell[need == greatest[cell]]
-    share, spare = np.divmod(lack[cell], np.bincount(cell)[cell])
-    turn = pd.Series(cell).groupby(cell).cumcount().to_numpy()
-    changed[inside] = True
-    values[inside] = np.minimum(values[inside] + share + (turn < spare), most[inside])
+    weights = np.where(changed[inside] | (lack == amounts)[cell], 1, values[inside])
+    shares = whole_counts(lack[cell] * weights / np.bincount(cell, weights)[cell])
+    changed[inside] |= shares != 0
+    values[inside] = np.minimum(values[inside] + shares, most[inside])
     return changed, values
 
 

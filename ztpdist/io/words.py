@@ -28,6 +28,7 @@ LABEL = re.compile(
 )
 ANNOTATION = re.compile(
     r"(?i)(.*[-_. ])?(status|flag|comment|remark|note|bemerkung(en)?|kommentar|commentaire)s?"
+    r"|(filled|correction)_*"  # Those that completed.csv adds.
 )
 NO_HEADER = re.compile(r"(Unnamed: \d+)?")
 

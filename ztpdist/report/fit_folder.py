@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ztpdist.data.counts import Counts
+from ztpdist.data.groups import Grouping, entries_of
 from ztpdist.data.labels import Labels
-from ztpdist.io.completing import completed_table
+from ztpdist.io.completing import Corrections, completed_table, whole_counts
 from ztpdist.io.folders import current, replacing_folder
 from ztpdist.io.formats.exports import paths
 from ztpdist.io.formats.tensor_text import ktensor_text
 from ztpdist.io.writing import spreadsheet_text, write_text
+from ztpdist.report.verdict import judge
 from ztpdist.results.fit import Fit
 from ztpdist.results.imputation import Imputation
 from ztpdist.results.store import STORE, is_model, stored, write_model
@@ -21,7 +22,8 @@ from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.results.variable_names import safe_names
 
 SUSPECTS = 1000
-ANSWERS = ("outages.csv", "totals.csv", "completed.csv")
+# Each file of answers, with the first format of the store that came with it.
+ANSWERS = {"outages.csv": 2, "totals.csv": 2, "completed.csv": 2, "events.csv": 3, "change.csv": 3}
 
 _FILES = (STORE, "model.ktensor", "weights.csv", "suspects.csv", "scores.csv", "report.html")
 _MOST_UNTIMED_CELLS = 2**24  # Totals need every cell, which a vast sparse tensor cannot give.
@@ -37,12 +39,21 @@ def check_folder(folder: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> N
     for path in taken:
         if any(given and Path(given).expanduser().resolve() == path.resolve() for given in inputs):
             raise ValueError(f"{path} is an input, and would be replaced. Copy it elsewhere first.")
-        if earlier is None or (path.name in ANSWERS and earlier.format == 1):
+        if earlier is None or earlier.format < ANSWERS.get(path.name, 1):
             raise ValueError(f"{path} exists, and is not from an earlier fit. Name another folder.")
     if taken and not overwrite:
         raise ValueError(
             f"{folder} holds an earlier fit. Name another folder, or give --overwrite."
         )
+
+
+def check_change(labels: Labels, change: str | None, base: object) -> None:
+    """Raise if the counts have no such periods."""
+    periods = Grouping(labels, [change] if change else [])
+    if base is not None:
+        if not change:
+            raise ValueError("A base needs the period of the change, such as --change date:year.")
+        periods.place(base)
 
 
 def save_fit(
@@ -55,14 +66,27 @@ def save_fit(
     totals: Sequence[str] | str | None = None,
     source: Any = None,
     reading: Mapping[str, Any] | None = None,
+    extrapolate: bool = False,
+    change: str | None = None,
+    base: object = None,
+    command: str | None = None,
 ) -> None:
     """Write the model, its answers and a report. `load_fit` reads it.
 
     Args:
+        fit: The result of `fit`.
+        folder: It is made if it does not exist.
+        overwrite: Whether to replace an earlier fit there. Other files are never replaced.
         top: How many suspect zeros to list.
+        title: That of the report.
         totals: What `totals.csv` is by. By default the modes that are not time, or the first.
         source: What the counts were read from, so that `completed.csv` can have its layout.
         reading: The options of `read_counts`. By default, those that the counts were read with.
+        extrapolate: Whether the totals and the completed table cover the time out of service.
+        change: A period, such as "date:year", for `change.csv`. It has the change of all the
+            series together, and by the modes of `totals` that are not time.
+        base: The period that the change is from. By default, each one's last.
+        command: What the report says to run once its decisions are saved as `known.csv`.
     """
     from ztpdist.report.fit_page import write_report
 
@@ -81,10 +105,22 @@ def save_fit(
         tables[f"factor_{name}"] = table
     if fit.trials:
         tables["scores"] = fit.scores
+    check_change(labels, change, base)
+    filled, by = None, entries_of(totals)
     if fit.counts is not None:
         tables["suspects"] = fit.suspects(top)
         if fit.time or totals or fit.counts.size <= _MOST_UNTIMED_CELLS:
-            tables |= answers(fit.imputation, fit.counts, totals, source, reading)
+            filled = fit.along_time.extrapolated() if extrapolate else fit.imputation
+            by = totals_by(filled, totals)
+            tables |= answers(filled, by, source, reading)
+    if change:
+        places = [mode for mode in Grouping(labels, by).labels if mode not in fit.time]
+        parts = [fit.change(change, modes, base) for modes in [None, places][: 1 + bool(places)]]
+        named = parts[-1].columns[: len(places)]
+        parts[-1] = parts[-1].astype(dict.fromkeys(named, object))
+        tables["change"] = pd.concat(parts, ignore_index=True)[parts[-1].columns]
+
+    verdict = judge(fit, extrapolate)
 
     def earlier_fit() -> list[str]:
         check_folder(folder, overwrite)  # Another may have been saved there by now.
@@ -95,58 +131,54 @@ def save_fit(
         write_model(draft / STORE, fit, reading)
         write_text(draft / "model.ktensor", ktensor_text(fit.weights, fit.factors))
         write_tables(draft, tables)
-        write_report(draft / "report.html", fit, tables, title)
+        write_report(draft / "report.html", fit, filled, by, tables, verdict, title, command)
+
+
+def totals_by(filled: Imputation, by: Sequence[str] | str | None) -> Sequence[str]:
+    """By default, the modes that are not time, or else the first."""
+    modes = filled.timeline.series_modes if isinstance(filled, TimedImputation) else [0]
+    return [filled.labels.modes[mode] for mode in modes] if by is None else entries_of(by)
 
 
 def answers(
-    imputation: Imputation,
-    counts: Counts,
-    by: Sequence[str] | str | None,
-    source: Any,
-    reading: Mapping[str, Any] | None,
+    filled: Imputation, by: Sequence[str], source: Any, reading: Mapping[str, Any] | None
 ) -> dict[str, pd.DataFrame]:
-    """The outages, the totals and the completed table. `counts` were read from `source`."""
-    modes, tables = imputation.labels.modes, {}
-    default = list(modes[:1])
-    if isinstance(imputation, TimedImputation):
-        tables["outages"] = imputation.outages()
-        default = [modes[n] for n in imputation.timeline.series_modes]
-    tables["totals"] = imputation.totals(default if by is None else by)
-
-    # Newer counts may have fewer labels than their imputation, and their modes in another order.
-    own = counts.labels if imputation.labelled and counts.labels else imputation.labels
-    axes = [own.position(mode) for mode in modes]
-    places = [
-        np.arange(len(own.values[axis]))
-        if own is imputation.labels
-        else imputation.labels.index(mode, own.values[axis])
-        for mode, axis in zip(modes, axes, strict=True)
-    ]
-
-    def at(tensor: np.ndarray) -> Any:
-        return lambda cells: tensor[
-            tuple(place[cells[axis]] for place, axis in zip(places, axes, strict=True))
-        ]
-
-    filled = ((imputation.blanks.share > 0) | (imputation.lost > 0.5)) & (imputation.expected > 0)
-    tables["completed"] = completed_table(
-        source,
-        counts,
-        at(imputation.blanks.counted + imputation.added),
-        at(filled),
-        **reading or {},
-    )
+    """The events, the totals and the completed table, for counts that were read from `source`."""
+    completed = completed_table(source, _corrections(filled, by), **reading or {})
+    tables = {"totals": filled.totals(by), "completed": completed}
+    if isinstance(filled, TimedImputation):
+        tables |= {"events": filled.events(), "outages": filled.outages()}
     return tables
+
+
+def _corrections(filled: Imputation, by: Sequence[str]) -> Corrections:
+    """Rounded along each series in each group, so that the groups keep their totals."""
+    counted, blank = filled.blanks.counted, filled.blanks.share > 0
+    cells = np.array(np.nonzero((filled.missing > 0) & (filled.expected > 0) | (filled.lost > 0)))
+    order = [Grouping(filled.labels, by).index[*cells]]
+    reasons = np.where(blank[*cells], "blank", "lost")
+    if isinstance(filled, TimedImputation):
+        order = [*cells[list(filled.timeline.series_modes)], *order]
+        owners = filled.owners[*cells]
+        reasons = np.where(owners < 0, reasons, np.append(filled.found.events.kind, "")[owners])
+    cells, reasons = cells[:, (ranked := np.lexsort(order))], reasons[ranked]
+    amounts = whole_counts(filled.kept[*cells] + filled.added[*cells])
+    changed = blank[*cells] | (amounts != counted[*cells])
+    return Corrections(
+        filled.labels, counted, cells[:, changed], amounts[changed], reasons[changed]
+    )
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
     for name, table in tables.items():
-        write_text(
-            folder / f"{name}.csv",
-            spreadsheet_text(for_people(table) if name in ("outages", "totals") else table),
-        )
+        if name == "change":
+            table = table.round(dict.fromkeys(("change", "low", "high"), 4))
+        elif name in ("events", "outages", "totals"):
+            table = for_people(table)
+        write_text(folder / f"{name}.csv", spreadsheet_text(table))
 
 
 def for_people(table: pd.DataFrame) -> pd.DataFrame:
     """Estimates of counts have no use for more than one decimal."""
-    return table.round(dict.fromkeys(("total", "lost", "low", "high"), 1) | {"probability": 4})
+    counts = dict.fromkeys(("total", "expected", "lost", "low", "high"), 1)
+    return table.round(counts | {"probability": 4, "measured": 4, "daily": 3})

@@ -4,15 +4,16 @@ import base64
 import io
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import matplotlib
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from ztpdist import __version__
 from ztpdist.io.writing import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 BLUE, ORANGE = "#0072B2", "#D55E00"
 
@@ -31,6 +32,8 @@ _STYLE: Any = {
 
 
 def figure_style() -> Any:
+    import matplotlib
+
     return matplotlib.rc_context(_STYLE)
 
 

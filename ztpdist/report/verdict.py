@@ -1,17 +1,21 @@
-"""A fit in plain words: how many zeros look false, and how far to trust that."""
+"""A fit in plain words: what was corrected, what is undecided, and how far to trust that."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ztpdist.data.labels import Labels
 from ztpdist.results.fit import Fit
+from ztpdist.results.timed import TimedFit
+from ztpdist.results.timed_imputation import TimedImputation
 
 _TELLING_ZERO_CHANCE = 0.25
 _TELLING_CELLS = 30
 _STABLE, _UNSTABLE = 0.85, 0.6
+_MATERIAL = 0.005  # Of a series' total. Less than this is lost in rounding to a whole percent.
+_LUMPY = (
+    "rests on zeros that could also be real, as lumpy orders look the same. "
+    "If they are real, give --false-share 0."
+)
 
 
 class Verdict(NamedTuple):
@@ -27,7 +31,8 @@ class Verdict(NamedTuple):
         return f"Read it with care: {doubts} of the {len(self.checks)} checks raised a doubt."
 
 
-def judge(fit: Fit) -> Verdict:
+def judge(fit: Fit, extrapolate: bool = False) -> Verdict:
+    """With `extrapolate`, the total covers the time out of service."""
     counts = fit.counts
     checks = [
         (
@@ -56,17 +61,18 @@ def judge(fit: Fit) -> Verdict:
         headline = f"There is no clear sign that any of the {counts.zeros:,} zeros is false."
     else:
         headline = f"This fit was told to take all {counts.zeros:,} zeros as true."
-    if fit.time:
-        headline, details = _along_time(fit, headline)
-    checks += _checks(fit) + (_checks_of_time(fit) if fit.time else [])
+    checks += _checks(fit)
+    if isinstance(fit, TimedFit):
+        filled = fit.imputation.extrapolated() if extrapolate else fit.imputation
+        headline, *details = _account(filled)
+        if fit.losses:
+            details.append(f"Counts were lost in {' and in '.join(fit.losses)}.")
+        checks += [_undecided(filled), *((False, text) for text in _resting_on_zeros(fit))]
+    elif fit.share_estimated and share > 0.5:
+        checks.append((False, f"Most of the total {_LUMPY}"))
     if impossible and fit.time:
-        checks.append(
-            (
-                True,
-                f"{impossible:,} zeros are taken as true: they are closures, or their series "
-                "never has a count.",
-            )
-        )
+        text = "zeros are taken as true: they are closures, or their series never has a count."
+        checks.append((True, f"{impossible:,} {text}"))
     elif impossible:
         checks.append(
             (
@@ -80,53 +86,50 @@ def judge(fit: Fit) -> Verdict:
     return Verdict(headline, details, checks)
 
 
-def describe_outage(outages: pd.DataFrame, row: int) -> str:
-    """Where and when, and how much."""
-    *where, start, end = (
-        (name, None if column.isna().iloc[row] else Labels.text(column.to_numpy())[row])
-        for name, column in outages.iloc[: row + 1, :-6].items()
-    )
-    place = ", ".join(
-        text if re.search(r"[^\W\d]", text) else f"{name} {text}" for name, text in where if text
-    )
-    when = f"at {start[1]}" if start[1] == end[1] else f"from {start[1]} to {end[1]}"
-    return f"{place or 'All series'}, {when}: about {_round(outages.lost.iloc[row], 3):,} lost."
-
-
-def _along_time(fit: Fit, otherwise: str) -> tuple[str, list[str]]:
-    imputation, outages, overall = fit.imputation, fit.outages(), fit.totals().iloc[0]
-    unknown = np.isnan(imputation.counts)
-    lost, filled = imputation.added[~unknown].sum(), imputation.added[unknown].sum()
-    headline, details = otherwise, []
-    if fit.losses:
-        headline = f"About {_round(lost, 3):,} counts, {lost / overall.total:.1%} of the total, "
-        headline += "were lost and recorded as zeros."
-        details.append(f"They were lost in {' and in '.join(fit.losses)}.")
-    if len(outages):
-        which = f"The largest of {len(outages):,} outages" if len(outages) > 1 else "The outage"
-        details[0] += f" {which}: {describe_outage(outages, 0)}"
-    if filled >= 1:
-        details.append(
-            f"{unknown.sum():,} cells are not in the data, and about "
-            f"{_round(filled, 3):,} counts are filled in for them."
+def _account(filled: TimedImputation) -> list[str]:
+    """What was recorded, filled, removed and left undecided."""
+    whole = np.zeros(filled.counts.shape, np.int8)
+    recorded, total, low, high = filled.sums(whole, 1)[:, 0]
+    moves = filled.moves[filled.order[filled.found.events.undecided[filled.order]]]
+    undecided = "No event is undecided."
+    if len(moves):
+        undecided = (
+            f"{len(moves):,} {'events are' if len(moves) > 1 else 'event is'} undecided, with "
+            f"{np.abs(moves).sum():,.0f} counts at stake. The interval holds both readings."
         )
-    details.append(
-        f"The corrected total is {overall.total:,.0f} (90% interval {overall.low:,.0f} to "
-        f"{overall.high:,.0f}), where {overall.observed:,} were counted."
-        + f" It {overall.note.replace(';', ', and')}."
-        * bool(overall.note)
-    )
-    return headline, details
+    return [
+        f"The total is {total:,.0f} (90% interval {low:,.0f} to {high:,.0f}).",
+        f"{recorded:,.0f} were recorded, {filled.added.sum():,.0f} filled in, and "
+        f"{recorded - filled.kept.sum():,.0f} removed as faulty.",
+        undecided,
+    ]
 
 
-def _checks_of_time(fit: Fit) -> list[tuple[bool, str]]:
-    doubts = []
-    if opened := int(fit.outages().open.sum()):
-        doubts.append(
-            f"{opened:,} of the outages touch an end of the record. They are filled, though the "
-            "series may not yet have begun, or may have ended."
+def _undecided(filled: TimedImputation) -> tuple[bool, str]:
+    events, time = filled.found.events, filled.timeline.modes
+    totals = (filled.kept + filled.added).sum(time)
+    other = filled.reading(filled.chosen ^ events.undecided)
+    moved = np.abs(other.kept + other.added - filled.kept - filled.added).sum(time)
+    if series := np.count_nonzero(moved > np.maximum(_MATERIAL * totals, 1)):
+        return False, (
+            f"Undecided events could move the totals of {series:,} series by over "
+            f"{_MATERIAL:.1%}. Decide them in the report."
         )
-    return [(False, text) for text in doubts]
+    return True, f"No undecided event could move a series' total by over {_MATERIAL:.1%}."
+
+
+def _resting_on_zeros(fit: TimedFit) -> list[str]:
+    """The zeros that a person has said are false are no longer in question."""
+    filled, timeline, known = fit.imputation, fit.timeline, fit.guidance.known
+    totals = timeline.fold(filled.kept + filled.added, 0).sum(axis=1)
+    guessed = timeline.fold(filled.added * (filled.counts == 0), 0)
+    for where, start, stop in zip(*known[:3], strict=True) if known else ():
+        own = (slice(None) if at < 0 else at for at in where)
+        guessed.reshape(*timeline.series_shape, -1)[*own, start:stop] = 0
+    if guessed.sum() > totals.sum() / 2:
+        return [f"Most of the total {_LUMPY}"]
+    series = np.count_nonzero(guessed.sum(axis=1) > totals / 2)
+    return [f"In {series:,} of the series, most of the total {_LUMPY}"] * bool(series)
 
 
 def _losses(fit: Fit) -> str:
@@ -160,12 +163,12 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
             )
         ]
     if not fit.threshold:
-        hidden = (
-            np.nansum(fit.imputation.lost * fit.imputation.expected)
-            if fit.time
-            else fit.total * fit.false_share
-        )
-        ratio = (fit.total - hidden) / counts.total
+        ratio = fit.total * (1 - fit.false_share) / counts.total
+        if isinstance(fit, TimedFit):
+            filled = fit.imputation
+            sound = ~np.isnan(filled.counts) & (filled.owners < 0)
+            expected = ((1 - filled.lost) * filled.expected)[sound].sum()
+            ratio = expected / max(filled.kept[sound].sum(), 1)
         checks.append(
             (
                 0.9 < ratio < 1.1,
@@ -207,5 +210,5 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
     return checks
 
 
-def _round(number: float, digits: int = 2) -> int:
-    return round(float(f"{number:.{digits}g}"))
+def _round(number: float) -> int:
+    return round(float(f"{number:.2g}"))

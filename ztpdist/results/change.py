@@ -1,4 +1,14 @@
-"""Like-for-like change: two periods are compared where the same series was in service in both."""
+"""Like-for-like change, which a series that begins or ends does not move.
+
+A unit is one series at one time into the period, such as a site on the 40th day of the year. Over
+the units that are in service in at least two of the periods compared, the counts follow
+
+    E count[unit, period] = size[unit] * index[period]
+
+which is fitted by Poisson's likelihood. With two periods, the ratio of their indices is that of the
+sums over the units that both have. With all the periods of a yearly survey it is the imputed index
+of TRIM's model 3, with effects of site and year, as R's rtrim gives it.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,86 +16,157 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ztpdist.data.groups import Grouping, entries_of
+from ztpdist.data.labels import Labels
+from ztpdist.results.imputation import Imputation
 from ztpdist.results.timed_imputation import TimedImputation
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_SWEEPS, _TOLERANCE = 5000, 1e-9  # Of the index. Sites that overlap well need a few dozen sweeps.
+
 
 def like_for_like(
     filled: TimedImputation, period: str, by: Sequence[str] | str | None, base: object, level: float
 ) -> pd.DataFrame:
-    """A step is matched with the one as far into the other period."""
+    """See `Fit.change`."""
     timeline, labels = filled.timeline, filled.labels
-    periods = Grouping(labels, [period])
-    (name, starts), *_ = periods.labels.items()
-    if labels.position(name) != timeline.modes[0]:
-        raise ValueError(f"The change is along {labels.modes[timeline.modes[0]]}, not {name}.")
-    grouping = Grouping(labels, [*entries_of(by), period])
-    if {labels.position(mode) for mode in grouping.labels} & set(timeline.modes[1:]):
+    periods, grouping = Grouping(labels, [period]), Grouping(labels, [*entries_of(by), period])
+    *others, along = map(labels.position, grouping.labels)
+    if along != timeline.modes[0]:
+        raise ValueError(
+            f"The change is along {labels.modes[timeline.modes[0]]}, not {labels.modes[along]}."
+        )
+    if set(others) & set(timeline.modes):
         raise ValueError("by takes only modes that are not time.")
 
-    number = timeline.fold(periods.index, -1)[0]
-    columns = np.flatnonzero(number >= 0)
-    in_order = number[columns][np.sort(np.unique(number[columns], return_index=True)[1])]
+    columns = np.flatnonzero(timeline.labelled)
+    number = timeline.fold(periods.index, -1)[0, columns]
+    groups = timeline.fold(grouping.index, -1)[:, columns[0]] // periods.count
+    serving, slot = _units(filled, period, periods, number)
+    series = np.arange(len(groups))[:, None]
+
+    def totals(used: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The sums over the `used` units, with each period's put in one of `rows`."""
+        cells = np.zeros((len(groups), timeline.steps), int)
+        own = groups[:, None] * periods.count + rows[number] + 1
+        cells[:, columns] = own * used[series, number, slot]
+        return _with_margins(filled, timeline.unfold(cells) - 1, grouping.count, level)
+
+    each = np.arange(periods.count)
     if base is None:
-        others = np.full(len(starts), -1)
-        others[in_order[1:]] = in_order[:-1]
+        in_order = number[np.sort(np.unique(number, return_index=True)[1])]
+        before, after = np.full((2, periods.count), -1)
+        before[in_order[1:]], after[in_order[:-1]] = in_order[:-1], in_order[1:]
+        paired = serving & serving[:, before] & (before >= 0)[:, None]
+        new, old = totals(paired, each), totals(paired[:, after] & (after >= 0)[:, None], after)
+        ratio = central = _ratio(new[0], old[0])
     else:
-        others = np.full(len(starts), periods.place(base))
-    into = _time_into(filled, columns, number[columns], starts)
-    serving = timeline.fold(filled.in_service, False)
-    groups = timeline.fold(grouping.index, -1)[:, columns[0]] // len(starts) * len(starts)
+        before = np.full(periods.count, first := periods.place(base))
+        new = totals(serving & (serving.sum(axis=1, keepdims=True) > 1), each)
+        old = np.repeat(new[:, first :: periods.count], periods.count, axis=1)
+        counts, known = np.zeros((2, *serving.shape))
+        for sums, cells in ((counts, filled.kept + filled.added), (known, filled.missing < 0.5)):
+            np.add.at(sums, (series, number, slot), timeline.fold(cells, 0)[:, columns] * 1.0)
+        central = _index(counts, serving, groups, first)
+        # As in TRIM, a series that was not counted in a period has no say in that period's index.
+        ratio = _index(counts, serving & known.any(axis=2, keepdims=True), groups, first)
+        ratio = np.where(np.isnan(ratio), central, ratio)
 
-    # A cell has two roles: in its own period's change, and in those that compare with it.
-    rounds = 1 if base is None else len(starts)
-    now, then = np.full(serving.shape, -1), np.full((rounds, *serving.shape), -1, np.int32)
-    for own in np.flatnonzero(others >= 0):
-        pair = [number[columns] == p for p in (own, others[own])]
-        for cells, (a, b) in zip((now, then[own % rounds]), (pair, pair[::-1]), strict=True):
-            match = _nearest(into[a], into[b], columns[b], columns)
-            both = serving[:, columns[a]] & serving[:, match] & (match >= 0)
-            cells[:, columns[a]] = np.where(both, groups[:, None] + own, -1)
+    low, high = _interval(new, old)
+    ends = central * _ratio(np.array([low, high]), _ratio(new[0], old[0]), 1)
+    low = np.minimum(ratio, ends[0])
+    high = np.maximum(ratio, np.where(central == 0, high, ends[1]))
+    low, high = np.where(np.resize(before == each, grouping.count), ratio, [low, high])
 
-    def sums(cells: np.ndarray) -> np.ndarray:
-        return filled.sums(timeline.unfold(cells + 1) - 1, grouping.count, level)[1:]
-
-    new, old = sums(now), np.sum([*map(sums, then)], axis=0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = np.where(old[0] > 0, new[0] / old[0], np.nan)
-        falls, rises = (np.nan_to_num(np.log(a[1:] / a[0]), posinf=np.inf) for a in (new, old))
-        low, high = ratio * np.exp([[-1], [1]] * np.hypot(falls, rises[::-1]))
-    itself = np.resize(others == np.arange(len(starts)), grouping.count)
-    low, high = np.where(itself, ratio, [low, high])
-
-    whole = filled.sums(grouping.index, grouping.count, level)[1]
+    whole = np.bincount(grouping.index.ravel(), (filled.kept + filled.added).ravel())
     notes = np.where(new[0] < 0.999 * whole, "leaves out what the other period lacks", "")
     notes = np.where(np.isnan(ratio), "nothing to compare with", notes)
     table = grouping.table({"change": ratio - 1, "low": low - 1, "high": high - 1, "note": notes})
-    return table[np.resize(others >= 0, grouping.count)].reset_index(drop=True)
+    return table[np.resize(before >= 0, grouping.count)].reset_index(drop=True)
 
 
-def _time_into(
-    filled: TimedImputation, columns: np.ndarray, number: np.ndarray, starts: np.ndarray
-) -> np.ndarray:
-    """How far each column lies into its period."""
-    times = filled.timeline.times
-    if times is not None and starts.dtype.kind == "M":
-        return (times[columns] - starts[number]) / np.timedelta64(1, "D")
-    first = np.full(len(starts), columns[-1])
-    np.minimum.at(first, number, columns)
-    return columns - first[number]
+def _units(
+    filled: TimedImputation, period: str, periods: Grouping, number: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What is in service, by series, period and slot, and the slot of each labelled column.
 
-
-def _nearest(
-    wanted: np.ndarray, into: np.ndarray, own: np.ndarray, record: np.ndarray
-) -> np.ndarray:
-    """The columns of a period at these times into it, or -1 where the record does not reach.
-
-    A shorter period's last step stands for the days that it lacks.
+    A slot is a stretch of the time into a period, in which no series begins or ends. A shorter
+    period's last step stands for the days that it lacks, unless the record cuts it short.
     """
-    step = np.median(np.diff(into)) if len(into) > 1 else np.inf
-    early = (own[0] == record[0]) & (wanted <= into[0] - step)
-    late = (own[-1] == record[-1]) & (wanted > into[-1] + max(step, 0.1 * into[-1]))
-    at = np.searchsorted(into, wanted - 0.5 * min(step, 1e9)).clip(max=len(own) - 1)
-    return np.where(early | late, -1, own[at])
+    timeline, [(name, starts)] = filled.timeline, periods.labels.items()
+    columns = np.flatnonzero(timeline.labelled)
+    step, cut = 1.0, [False, False]
+    if timeline.times is not None and starts.dtype.kind == "M" and len(columns) > 1:
+        times = timeline.times[columns]
+        into, usual = (times - starts[number]).astype("m8[s]"), np.median(np.diff(times))
+        beyond = times[[0, -1]] + usual * np.array([-1, 1.1])  # Months differ by a tenth.
+        cut = [
+            Grouping(Labels((name,), (np.array(pair),)), [period]).count == 1
+            for pair in zip(times[[0, -1]], beyond, strict=True)
+        ]
+        into, step = into.astype(float), usual / np.timedelta64(1, "s")
+    else:
+        into = columns - columns[np.unique(number, return_index=True)[1]][number]
+    slots, slot = np.unique(into, return_inverse=True)
+
+    in_service = timeline.fold(filled.in_service, False)[:, columns]
+    serving = np.zeros((len(in_service), periods.count, len(slots)), bool)
+    for at in np.unique(number):
+        own = np.flatnonzero(number == at)
+        nearest = np.searchsorted(into[own], slots - step / 2).clip(max=len(own) - 1)
+        serving[:, at] = in_service[:, own[nearest]]
+    serving[:, number[0], slots < into[0] - step / 2] &= not cut[0]
+    serving[:, number[-1], slots > into[-1] + step / 2] &= not cut[1]
+    begins = np.r_[True, np.diff(serving, axis=2).any(axis=(0, 1))]
+    return serving[:, :, begins], (np.cumsum(begins) - 1)[slot]
+
+
+def _index(counts: np.ndarray, used: np.ndarray, groups: np.ndarray, base: int) -> np.ndarray:
+    """For each group and period, by iterative proportional fitting. NaN where no chain of units
+    links a period to the base."""
+    from scipy import sparse
+
+    members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    of_units = (counts * used).sum(axis=1)
+    weights = (used & ((of_units > 0) & (used.sum(axis=1) > 1))[:, None]).astype(float)
+    of_periods = members @ (counts * weights).sum(axis=2)
+
+    def by_unit(values: np.ndarray) -> np.ndarray:
+        return np.einsum("spu,sp->su", weights, values[groups])
+
+    def by_period(values: np.ndarray) -> np.ndarray:
+        return members @ np.einsum("spu,su->sp", weights, values)
+
+    index, linked = np.ones(of_periods.shape), np.zeros(of_periods.shape, bool)
+    linked[:, base] = True
+    while (further := (by_period(by_unit(linked)) > 0) & ~linked).any():
+        linked |= further
+    for _ in range(_SWEEPS):
+        last, index = index, _ratio(of_periods, by_period(_ratio(of_units, by_unit(index), 0)), 0)
+        if np.allclose(index, last, _TOLERANCE, 0):
+            break
+    return _ratio(np.where(linked, index, np.nan), index[:, [base]]).ravel()
+
+
+def _with_margins(
+    filled: TimedImputation, cells: np.ndarray, count: int, level: float
+) -> np.ndarray:
+    """Totals, the ends of their intervals, and those with both readings of undecided events."""
+    _, total, *chance = Imputation.sums(filled, cells, count, level)
+    return np.array([total, *chance, *filled.sums(cells, count, level)[2:]])
+
+
+def _interval(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """That of the ratio of two totals, whose margins combine as those of logarithms.
+
+    Their errors are independent, but both may have an undecided event read the other way.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ours, theirs = np.log(new[1:3] / new[0]), np.log(old[2:0:-1] / old[0])
+        shared = np.abs(ours) + np.abs(theirs) - np.hypot(ours, theirs)
+        return new[3:] / old[:2:-1] * np.exp(np.nan_to_num(shared, posinf=0) * [[1], [-1]])
+
+
+def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    return np.divide(above, below, np.full(above.shape, float(otherwise)), where=below > 0)

@@ -1,6 +1,5 @@
 """Both reports in a real browser, wide and narrow."""
 
-import shutil
 import tarfile
 
 import numpy as np
@@ -13,16 +12,7 @@ import ztpdist
 from ztpdist.cli import main
 from ztpdist.model.counters import counters, outages
 
-HOSTILE = "<img src=x onerror=alert(1)><b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium is on the PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+HOSTILE = "</script><img src=x onerror=alert(1)><b>"
 
 
 def few_sites(folder):
@@ -58,7 +48,7 @@ def a_study(folder):
     ("make", "says"),
     [
         (few_sites, HOSTILE),
-        (many_sites, "of 75 outages"),
+        (many_sites, "This page has"),
         (no_time, "zeros look false"),
         (a_study, "matrix"),
     ],
@@ -66,16 +56,18 @@ def a_study(folder):
 def test_a_report_stands_alone_and_fits_the_window(browser, tmp_path, monkeypatch, make, says):
     monkeypatch.chdir(tmp_path)
     path = make(tmp_path) / "report.html"
-    assert path.stat().st_size < 2e6
+    assert path.stat().st_size < 3e6
     for width in (1280, 380):
         page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
         page.on("request", lambda request, seen=requests: seen.append(request.url))
         page.goto(path.as_uri())
+        if is_review := make in (few_sites, many_sites):
+            page.wait_for_selector("html.drawn")
         assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
         assert says in page.inner_text("body")
-        assert not page.query_selector("b, script, [onerror]")
+        assert not page.query_selector("b, [onerror]")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         images = page.evaluate("[...document.images].map(i => [i.naturalWidth, i.height])")
-        assert images
+        assert page.query_selector("canvas") if is_review else images
         assert all(pixels > 0 and height < 2500 for pixels, height in images)
         page.close()

@@ -1,4 +1,4 @@
-"""Totals, known outages and checks of newer counts, from Python and from the command line."""
+"""The tables that `ztpdist fit` and `ztpdist check` write for counts along time."""
 
 import io
 
@@ -10,7 +10,7 @@ from support import ROOT
 
 import ztpdist
 from ztpdist.cli import main
-from ztpdist.model.counters import counters, outages
+from ztpdist.model.counters import counters
 
 SITES = ["=1+1", "<b>bold", "NA", "@x", "plain"]
 READ = ["--modes", "date,hour", "--wide", "site"]
@@ -34,11 +34,6 @@ def seen(true):
 
 
 @pytest.fixture(scope="module")
-def fit(seen):
-    return ztpdist.fit(seen[:, :60])
-
-
-@pytest.fixture(scope="module")
 def folder(tmp_path_factory, seen):
     folder = tmp_path_factory.mktemp("answers")
     wide(seen[:, :60]).astype("Int64").sample(frac=1, random_state=0).to_csv(folder / "counts.csv")
@@ -48,106 +43,13 @@ def folder(tmp_path_factory, seen):
     return folder
 
 
-def test_totals_are_sums_of_the_completed_counts(fit, seen):
-    table = fit.totals(["site", "date:month"])
-    assert list(table)[:7] == ["site", "date", "observed", "total", "low", "high", "note"]
-    for name, cells in (("observed", seen[:, :60]), ("total", fit.completed())):
-        assert table[name].values == pytest.approx(
-            cells.sum("hour").resample(date="MS").sum().values.ravel()
-        )
-    assert (
-        (table.observed <= table.low) & (table.low <= table.total) & (table.total <= table.high)
-    ).all()
-    assert fit.totals().total.item() == pytest.approx(table.total.sum())
-    assert fit.totals("site", level=0.5).high[0] < fit.totals("site").high[0]
-
-
-def test_where_nothing_is_missing_the_four_figures_agree(true):
-    table = ztpdist.fit(true[:, :20] + 1).totals("date:week")
-    assert (table.observed == table[["total", "low", "high"]].T).all(axis=None)
-    assert (table.note == "").all()
-
-
-def test_totals_say_what_they_rest_on(fit):
-    notes = fit.totals("site,date").set_index(["site", "date"]).note
-    assert notes["NA"].iloc[30] == notes["=1+1"].iloc[11] == "rests on no known count"
-    assert fit.totals("site").note.tolist() == ["", "includes an open run", "", "", ""]
-
-
-@pytest.mark.parametrize(
-    ("by", "cause"),
-    [("sit", "Did you mean 'site'"), ("site:month", "not dates"), ("date:moon", "unit of time")],
-)
-def test_a_wrong_grouping_is_named(fit, by, cause):
-    with pytest.raises(ValueError, match=cause):
-        fit.totals(by)
-
-
-def test_intervals_cover_about_nine_in_ten_totals():
-    hits = []
-    for seed in range(3):
-        true = counters(16, 90, seed)
-        lost = outages(true.shape, [300, 100, 24], seed) > 0
-        table = ztpdist.fit(true.where(~lost, 0)).totals("site,date:month")
-        real, touched = (
-            a.sum("hour").resample(date="MS").sum().values.ravel()
-            for a in (true, true.copy(data=lost))
-        )
-        hits += list(((table.low <= real) & (real <= table.high))[touched > 0])
-    assert 0.82 < np.mean(hits) < 0.97
-
-
-def test_intervals_without_a_time_mode_cover_too():
-    hits = []
-    for seed in range(6):
-        problem = ztpdist.simulate(
-            (25, 15, 10), rank=2, generator="gamma", alpha=6, fraction=0.7, seed=seed
-        )
-        table, real = (
-            ztpdist.fit(problem.counts, 2, "zip", prior=0.5).totals("mode_0"),
-            problem.true_counts.sum((1, 2)),
-        )
-        hits += list((table.low - 0.5 <= real) & (real <= table.high + 0.5))
-    assert 0.84 < np.mean(hits) < 0.97
-
-
-def test_check_finds_what_began_and_what_goes_on(fit, seen, true):
-    later = seen[:, 60:].copy()
-    later[1] = 0
-    checked = fit.check(later.transpose("hour", "site", "date")[:, ::-1])
-    table = checked.outages().head(2)
-    assert list(zip(table.site, table.open, strict=True)) == [("<b>bold", True), ("@x", False)]
-    assert abs(table.start[1] - true.date.values[70]) < pd.Timedelta(hours=6)
-    totals = checked.totals("site").set_index("site").total[SITES]
-    assert totals.values == pytest.approx(true[:, 60:].sum(("date", "hour")), rel=0.25)
-    assert checked.completed().sum() == pytest.approx(totals.sum())
-    assert checked.false_zero_probability().sizes == later.sizes
-
-
-def test_check_takes_plain_arrays_and_logs(seen):
-    plain = ztpdist.fit(seen.values[:, :60], time=[1, 2])
-    assert plain.check(seen.values[:, 60:]).outages().mode_0[0] == 3
-    with pytest.raises(ValueError, match="in all but axis 1"):
-        plain.check(seen.values[:4, 60:])
-
-    days = (seen.fillna(1).sum("hour") // 40).astype(int).to_series()
-    log = days.index.repeat(days).to_frame(index=False)
-    old, new = log[log.date < "2025-05-10"], log[(log.date >= "2025-05-10") & (log.site != "plain")]
-    fit = ztpdist.fit(ztpdist.read_counts(old, "site,date:day"))
-    assert "plain" in fit.check(ztpdist.read_counts(new, "site,date:day")).outages().site.tolist()
-
-
-def test_check_names_new_labels(fit, seen):
-    with pytest.raises(ValueError, match="no site labelled new"):
-        fit.check(seen[:, 60:].assign_coords(site=[*SITES[:4], "new"]))
-
-
 def test_the_completed_file_is_the_users_own_with_the_gaps_filled(folder, true):
     given, done = (
         pd.read_csv(folder / name, keep_default_na=False, dtype=str)
         for name in ("counts.csv", "out/completed.csv")
     )
-    assert [name.lstrip("'") for name in done] == [*given, "filled"]
+    assert [name.lstrip("'") for name in done] == [*given, "filled", "correction"]
+    assert done.pop("correction").str.contains("<b>bold: outage, was 0").any()
     marks = done.pop("filled").str.lstrip("'").str.split("; ")
     filled = np.array([[name in names for name in given] for names in marks])
     assert (done.values == given.values)[~filled].all()
@@ -184,20 +86,6 @@ def test_a_reviewed_list_is_fed_back(folder, tmp_path, capsys):
     own = ["--out", str(folder / "out"), "--overwrite"]
     assert main([*command, str(folder / "out/outages.csv"), *own]) == 1
     assert "is an input" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("row", "cause"),
-    [
-        ({"site": "nowhere"}, "no site labelled nowhere"),
-        ({"start": "2025-04-09"}, "ends before it starts"),
-        ({"probability": "yes"}, "probability 'yes'"),
-    ],
-)
-def test_a_wrong_known_outage_is_named(seen, row, cause):
-    known = pd.DataFrame([{"site": "NA", "start": "2025-04-01", "end": "2025-04-02"} | row])
-    with pytest.raises(ValueError, match=cause):
-        ztpdist.fit(seen, known=known)
 
 
 def test_check_reads_a_file_as_the_fit_did(folder, tmp_path, capsys, true):
@@ -295,3 +183,84 @@ def test_blank_rows_get_their_usual_share_and_suppressed_ones_stay_in_range(tmp_
     assert ((filled >= [10, 0, 450, 10]) & (filled <= [25, 4, 550, 19])).all()
     with pytest.raises(ValueError, match="Every cell with a count also has a blank"):
         ztpdist.fit(ztpdist.read_counts(table.assign(n=[None, 1, 2] * 40), **reading))
+
+
+def test_the_completed_file_adds_up_at_low_rates_and_reads_back(tmp_path):
+    dates = pd.date_range("2024-01-01", periods=400)
+    true = np.random.default_rng(0).poisson([0.3, 0.7, 50], (400, 3))
+    table = pd.DataFrame(true, dates.strftime("%d.%m.%Y").rename("date"), list("abc"), "Int64")
+    table.iloc[100:200, :2] = None
+    table.drop(table.index[300:304]).to_csv(tmp_path / "in.csv")
+    (tmp_path / "known.csv").write_text("site,start,end,action\nc,2024-02-01,2024-02-02,replace\n")
+    command = ["fit", str(tmp_path / "in.csv"), "--modes", "date", "--wide", "site", "--out"]
+    more = ["--totals", "site,date:month", "--known", str(tmp_path / "known.csv")]
+    assert main([*command, str(tmp_path / "out"), *more]) == 0
+
+    again = ztpdist.read_counts(tmp_path / "out/completed.csv", "date", wide="site")
+    done = again.labels.attach(again.to_numpy(), "n")
+    assert done.site.values.tolist() == list("abc")
+    assert (done.date == dates).all()
+    monthly = done.resample(date="MS").sum(skipna=False).T.values.ravel()
+    assert monthly == pytest.approx(pd.read_csv(tmp_path / "out/totals.csv").total, abs=1.05)
+    assert done[100:200, :2].sum("date").values == pytest.approx([30, 70], rel=0.3)
+    written = pd.read_csv(tmp_path / "out/completed.csv", index_col="date").correction
+    assert written["01.02.2024"] == f"c: outage, was {true[31, 2]}"
+    assert written[table.index[300]] == "a: blank; b: blank; c: blank"
+
+
+def test_the_options_reach_the_fit_and_its_files(tmp_path, true, capsys):
+    days = true[:3].assign_coords(site=list("abc")).sum("hour").to_pandas().T.astype("Int64")
+    days.iloc[:40, 0] = None
+    days.to_csv(tmp_path / "days.csv")
+    rain = pd.Series(np.arange(90) % 5, days.index, name="rain")
+    rain.to_csv(tmp_path / "rain.csv")
+    command = ["fit", str(tmp_path / "days.csv"), "--modes", "date", "--wide", "site"]
+    command += ["--out", str(tmp_path / "out"), "--holidays", "DE-NW", "--extrapolate"]
+    command += ["--covariates", str(tmp_path / "rain.csv"), "--change", "date:month", "--base"]
+    assert main([*command, "1999"]) == 1
+    assert "no date labelled 1999" in capsys.readouterr().err
+    assert main([*command, "2025-05"]) == 0
+
+    counts = ztpdist.read_counts(tmp_path / "days.csv", "date", wide="site")
+    fit = ztpdist.fit(counts, holidays="DE-NW", covariates=rain.to_frame())
+    totals, change, events, done = (
+        pd.read_csv(tmp_path / f"out/{name}.csv")
+        for name in ("totals", "change", "events", "completed")
+    )
+    assert totals.total.values == pytest.approx(fit.totals("site", extrapolate=True).total, abs=0.1)
+    assert totals.total[0] > 1.5 * totals.observed[0]
+    assert f"The total is {done[list('abc')].sum(axis=None):,}" in capsys.readouterr().out
+    wanted = pd.concat(fit.change("date:month", by, "2025-05") for by in (None, "site"))
+    assert change.change.values == pytest.approx(wanted.change, abs=1e-4, nan_ok=True)
+    assert change.site.isna().sum() == 3
+    assert events.kind[0] == "out_of_service"
+
+
+def test_a_nightly_check_says_when_something_is_new(tmp_path, true, capsys):
+    table = true.assign_coords(site=list("abcde")).to_series().reset_index()
+    table["date"] = table.date.dt.strftime("%d/%m/%Y")
+    day = np.arange(len(table)) // 24 % 90
+    table[day < 60].to_csv(tmp_path / "old.csv", index=False)
+    reading = ["--modes", "site,date,hour", "--count", "count"]
+    assert main(["fit", str(tmp_path / "old.csv"), *reading, "--out", str(tmp_path / "out")]) == 0
+
+    def check(rows, *more):
+        rows.to_csv(tmp_path / "night.csv", index=False)
+        capsys.readouterr()
+        status = main(["check", str(tmp_path / "out"), str(tmp_path / "night.csv"), *more])
+        return status, pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+    night = table[day == 60].copy()  # 02/05/2025, which alone could be 5 February.
+    status, events = check(night, "--fail-on-new")
+    assert (status, len(events)) == (0, 0)
+    assert list(events)[:9] == "site start end cells probability lost low high open".split()  # noqa: SIM905
+
+    night.loc[night.site == "b", "count"] = 77
+    night = night[night.site != "a"]
+    assert check(night)[0] == 0
+    status, events = check(night, "--fail-on-new", "--out", str(tmp_path / "night"))
+    assert status == 3
+    assert dict(zip(events.site, events.kind, strict=True)) == {"a": "blank", "b": "stuck"}
+    assert events.start.str.startswith("2025-05-02").all()
+    done, totals = (pd.read_csv(tmp_path / f"night/{n}.csv") for n in ("completed", "totals"))
+    assert done.groupby("site")["count"].sum().values == pytest.approx(totals.total, abs=1.05)
