@@ -106,12 +106,15 @@ def save_fit(
     if fit.trials:
         tables["scores"] = fit.scores
     check_change(labels, change, base)
+    if extrapolate and not fit.time:
+        raise ValueError("Only a fit along time has time out of service to extrapolate to.")
     filled, by = None, entries_of(totals)
     if fit.counts is not None:
         tables["suspects"] = fit.suspects(top)
         if fit.time or totals or fit.counts.size <= _MOST_UNTIMED_CELLS:
-            filled = fit.along_time.extrapolated() if extrapolate else fit.imputation
-            by = totals_by(filled, totals)
+            filled, by = fit.imputation, totals_by(fit.imputation, totals)
+            if extrapolate and isinstance(filled, TimedImputation):
+                filled = filled.extrapolated()
             tables |= answers(filled, by, source, reading)
     if change:
         places = [mode for mode in Grouping(labels, by).labels if mode not in fit.time]

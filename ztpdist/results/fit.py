@@ -235,11 +235,11 @@ class Fit(Estimate):
             whether the totals `replace` or `keep` it. An `open` one touches an end of its series.
             An `undecided` one is for a person to judge: edit `action`, and give it as `known`.
         """
-        return self.along_time.events(level)
+        return self._along_time.events(level)
 
     def outages(self, level: float = 0.9) -> pd.DataFrame:
         """The events of kind "outage", the largest first, with the expected count as `lost`."""
-        return self.along_time.outages(level)
+        return self._along_time.outages(level)
 
     def totals(
         self, by: Sequence[str] | str | None = None, level: float = 0.9, extrapolate: bool = False
@@ -255,7 +255,7 @@ class Fit(Estimate):
             A row for each group. `measured` is the share of `total` that was recorded and kept.
             Along time, `daily` is the mean for a day in service.
         """
-        filled = self.along_time.extrapolated() if extrapolate else self.imputation
+        filled = self._along_time.extrapolated() if extrapolate else self.imputation
         return filled.totals(by, level)
 
     def change(
@@ -276,7 +276,7 @@ class Fit(Estimate):
         Returns:
             A row for each period and group. A `change` of 0.05 is 5% more.
         """
-        return like_for_like(self.along_time, period, by, base, level)
+        return like_for_like(self._along_time, period, by, base, level)
 
     def check(self, later: Any, **states: Any) -> Any:
         """Judge newer counts of the same series, with this fit's counts, options and decisions.
@@ -309,7 +309,7 @@ class Fit(Estimate):
         return PlainImputation.of(self)
 
     @property
-    def along_time(self) -> TimedImputation:
+    def _along_time(self) -> TimedImputation:
         if not isinstance(self.imputation, TimedImputation):
             raise ValueError(
                 "That needs a fit along time, and this one has no time mode. Use the default "
