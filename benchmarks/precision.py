@@ -23,12 +23,13 @@ SETTING = ["size", "beta", "alpha", "fraction"]
 RESAMPLES = 500
 
 
-def errors_of(draws, fractions, output, cores):
+def errors_of(draws, fractions, largest, output, cores):
     """For each setting, a table of the errors by draw and method."""
     config = YAML(typ="safe").load(PAPER) | {"draws": draws, "replicates": 1, "factors": False}
     for keys in config["experiments"].values():
         picks = (np.arange(fractions) + 0.5) * len(keys["fraction"]) / fractions
         keys["fraction"] = [keys["fraction"][int(pick)] for pick in picks]
+        keys["size"] = [size for size in np.ravel(keys["size"]).tolist() if size <= largest]
     names = ztpdist.run_study(config | {"output": output}, cores)
     cells = pd.concat(pd.read_csv(Path(output, f"{name}.csv")) for name in names)
     return [
@@ -50,13 +51,13 @@ def coverage(table, rule, rng):
     return np.mean(hits, axis=0)
 
 
-def main(draws, fractions, output, cores):
-    fixed = [table.to_numpy() for table in errors_of(draws, fractions, output, cores)]
+def main(draws, **grid):
+    fixed = [table.to_numpy() for table in errors_of(draws, **grid)]
     reached, fits = max(map(worst, fixed)), sum(table.size for table in fixed)
     print(f"{draws} draws: {fits:,} fits, worst relative Monte Carlo error {reached:.3f}")
     for precision in (min(reached, 0.99), 0.02):
         rule = {"precision": precision, "at_most": draws}
-        tables = [table.to_numpy() for table in errors_of(rule, fractions, output, cores)]
+        tables = [table.to_numpy() for table in errors_of(rule, **grid)]
         used, rng = sum(table.size for table in tables), np.random.default_rng(0)
         covered = np.ravel([coverage(table, Precision(**rule), rng) for table in fixed])
         print(
@@ -68,8 +69,9 @@ def main(draws, fractions, output, cores):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=50)
+    parser.add_argument("--draws", type=int, default=40)
     parser.add_argument("--fractions", type=int, default=3, help="evenly spaced among its 24")
+    parser.add_argument("--largest", type=int, default=100, help="200 doubles the time")
     parser.add_argument("--cores", type=int)
     with tempfile.TemporaryDirectory() as scratch:
         parser.add_argument("--output", default=scratch, help="a folder in which to keep the fits")
