@@ -55,4 +55,4 @@ with tempfile.TemporaryDirectory() as scratch:
     for name, found in times.items():
         cpu, clock = np.median(found, axis=0)
         ratios = np.median(np.divide(found, times["imports"]), axis=0)
-        print(f"{name}: CPU {cpu:.1f} s ({ratios[0]:.1f} times), clock {clock:.1f} s ({ratios[1]:.1f})")
+        print(f"{name}: CPU {cpu:.1f} s (x{ratios[0]:.1f}), clock {clock:.1f} s (x{ratios[1]:.1f})")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 from support import ROOT, StudyFolder
@@ -25,6 +27,15 @@ def here(study, monkeypatch):
     """The same, as the working folder."""
     monkeypatch.chdir(study.folder)
     return study
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Reports are built and saved, but their figures are not rendered, which takes most time."""
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig",
+        lambda figure, to, **options: to.touch() if isinstance(to, Path) else None,
+    )
 
 
 @pytest.fixture(scope="session")

@@ -54,10 +54,13 @@ class StudyFolder:
     def hurry(self):
         (self.folder / "slow").unlink()
 
-    def start(self, *arguments, cores=2, **options):
-        command = [sys.executable, "-P", "-m", "snakemake", "-s", ROOT / "Snakefile"]
-        command += ["--cores", str(cores)] if cores else []
-        command += ["--configfile", "study.yaml", *arguments]
+    def start(self, *arguments, cores=2, snakemake=False, **options):
+        command = [sys.executable, "-P", "-m"]
+        if snakemake or arguments:
+            command += ["snakemake", "-s", ROOT / "Snakefile", "--configfile", "study.yaml"]
+        else:
+            command += ["ztpdist", "run", "study.yaml"]
+        command += [*(["--cores", str(cores)] if cores else []), *arguments]
         log = self.folder / f"run{len(self.started)}.log"
         with log.open("w") as stream:
             process = subprocess.Popen(

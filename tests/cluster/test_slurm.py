@@ -160,9 +160,9 @@ def test_the_driver_runs_as_a_job_and_resumes_when_requeued(study, expected):
 
 
 def test_a_bad_partition_fails_at_once_with_slurms_message(study):
-    assert "invalid partition" in study.write(**STUDY, cluster=SLURM | {"queue": "nope"}).run(
-        ok=False
-    )
+    study.write(**STUDY, cluster=SLURM | {"queue": "nope"})
+    for snakemake in (False, True):
+        assert "invalid partition" in study.run(ok=False, snakemake=snakemake)
     assert not study.output.exists()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -87,6 +88,19 @@ def test_mistaken_files_stop_the_run(outside, capsys, entry, message):
     outside.write(methods=[entry], experiments={"a": {"size": 3, "fraction": 1}})
     assert main(["run", "study.yaml"]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_the_manuals_r_script_is_raced_on_a_worker(here, monkeypatch):
+    page = (ROOT / "docs/own-parts.md").read_text()
+    for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", page, re.DOTALL):
+        Path(name).write_text(text)
+    Path("scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(here.folder / "scratch"))
+    errors = ztpdist.run_study("with_r.yaml", cores=1)["race"].relative_error
+    ours = errors.sel(estimator="rank_one").values  # The same model, by another solver.
+    assert errors.sel(estimator="R").values == pytest.approx(ours, rel=1e-3)
+    assert not list(Path("scratch").glob("ztpdist-*"))
 
 
 @pytest.mark.parametrize("digests_differ", [False, True])

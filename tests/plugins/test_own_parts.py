@@ -16,6 +16,8 @@ from ztpdist.report.study.page import write_report
 from ztpdist.study.run.progress import Progress, describe_plan
 from ztpdist.study.store.database import open_database
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 LAB = """
 import numpy as np
 

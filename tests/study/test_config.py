@@ -82,7 +82,7 @@ def test_a_data_file_is_read_as_on_the_command_line(here):
         (GOOD + 'cluster: {kind: slurm, queue: "a\\nrm x"}', "one plain word"),
         (GOOD + "methods: {use: zip, prio: 1}", "no option 'prio'. Did you mean 'prior'"),
         (GOOD + "methods: {use: zip, prior: [1, -1]}", r"zip\(prior=-1\): prior must be"),
-        (GOOD + "methods: [{name: x, use: zip}, {name: x, use: nb}]", "Two entries are called 'x'"),
+        (GOOD + "methods: [{name: x, use: zip}, {name: x, use: nb}]", "Two items are called 'x'"),
         (GOOD + "methods: [my_lab: smooth]", "module:function, with no space"),
         (GOOD + "metrics: {name: status, use: bias}", "cannot be called 'status'"),
         (GOOD.replace("9,", "9, sampling: {use: runs, length: 0},"), "length of runs"),

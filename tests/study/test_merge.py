@@ -10,6 +10,8 @@ from ztpdist.cli import main
 from ztpdist.study.store.database import open_database
 from ztpdist.study.store.merge import merge
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 LAB = "def f(counts, add):\n    return counts + add\n"
 
 

@@ -92,7 +92,8 @@ def test_reports(finished):
     assert (finished.output / "figures/small.pdf").read_bytes().startswith(b"%PDF")
     finished.run("--report", "snakemake.html", cores=None)
     assert "small.png" in (finished.folder / "snakemake.html").read_text()
-    assert "Nothing to be done" in finished.run()
+    assert "Nothing to be done" in finished.run(snakemake=True)
+    assert "nothing to do" in finished.run()
 
 
 def test_extending_fits_only_new_cells_and_any_order_of_work_agrees(finished, here):
@@ -138,7 +139,7 @@ def test_other_peoples_files_are_left_alone(finished, study):
     study.output.mkdir()
     (study.output / "report.html").write_text("mine")
     study.write(experiments={"a": SMALL})
-    assert "did not make" in study.run(ok=False)
+    assert "did not make" in study.run(ok=False, snakemake=True)
     assert [path.read_text() for path in study.output.iterdir()] == ["mine"]
 
     shutil.copytree(finished.output, study.output, dirs_exist_ok=True)
@@ -176,6 +177,10 @@ def test_a_run_ignores_the_users_profile_and_takes_any_path(tmp_path):
     (study.folder / "config.yaml").write_text("executor: none-such\n")
     (study.folder / "a $python").symlink_to(sys.prefix)
     python = study.folder / "a $python" / Path(sys.executable).relative_to(sys.prefix)
+    command = [python, "-m", "snakemake", "-s", ROOT / "Snakefile", "--configfile", "study.yaml"]
+    subprocess.run([*command, "--until", "generate"], cwd=study.folder, check=True)
+    assert list(study.output.glob("tensors/*.zarr"))
+    assert not study.saved()
     subprocess.run(
         [python, "-m", "ztpdist", "run", "study.yaml", "--cores", "1"],
         cwd=study.folder,

@@ -16,6 +16,8 @@ from ztpdist.study.run.progress import Progress, describe_plan
 from ztpdist.study.store.gather import gather
 from ztpdist.study.store.merge import merge
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 DESIGN = {"shape": [4, 3], "rank": 1, "beta": [1, 60], "alpha": 100, "fraction": [0.5, 0.9]}
 RULE = {"precision": 0.1, "at_least": 4, "at_most": 15}
 CHECKS = [4, 5, 7, 9, 12, 15]

@@ -15,7 +15,10 @@ from support import ROOT, StudyFolder
 import ztpdist
 from ztpdist.cli import main
 from ztpdist.plugins import PluginFailed
+from ztpdist.report.study.page import write_report
 from ztpdist.study.store.replay import described_study
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 MARKER = "open('imported', 'w').close()\n"
 LAB = """
@@ -118,7 +121,7 @@ def test_a_folder_of_format_2_gives_its_rates_and_says_what_stores_its_counts(he
 
 
 def test_a_run_stores_missing_masks_and_refits_nothing(received, sent):
-    received.run()
+    write_report(received.load(), run="finished")
     with closing(sqlite3.connect(received.output / "cells.sqlite")) as db:
         db.executescript("DROP TABLE masks; PRAGMA user_version = 2")
     before = received.results("a").fit_seconds
@@ -185,3 +188,11 @@ def test_a_folder_cannot_have_other_files_read_as_its_data(received, capsys):
     Path("results/replay.yaml").write_text("experiments: {a: {data: private.npy, fraction: 0.5}}")
     assert main(["status", "results"]) == 1
     assert "no tensor that a run stored" in capsys.readouterr().err
+
+
+def test_a_folder_cannot_have_other_files_merged_as_its_own(received, capsys):
+    Path("private.txt").write_text("mine")
+    study = {"code": "..", "methods": {"use": "lab:fit", "files": "private.txt"}}
+    Path("results/replay.yaml").write_text(json.dumps(study | {"experiments": {"a": PROBLEM}}))
+    assert main(["merge", "results", "--out", "joined"]) == 1
+    assert "needs the file private.txt" in capsys.readouterr().err

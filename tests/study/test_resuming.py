@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import chdir, closing, suppress
 from functools import partial
 
 import psutil
@@ -15,10 +15,13 @@ from strangers import listening
 from support import StudyFolder, wait_until
 
 import ztpdist
+from ztpdist.cli import main
 from ztpdist.study.run import progress
 from ztpdist.study.run.progress import describe_status
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.processes import Process
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 LONG = {
     "replicates": 40,
@@ -37,7 +40,7 @@ def expected(tmp_path_factory):
 
 def under_way(study, **options):
     before = study.saved()
-    run = study.start(**options)
+    run = study.start(**{"cores": 1} | options)
     wait_until(lambda: study.saved() > before)
     return run, psutil.Process(run.pid).children(recursive=True)
 
@@ -52,7 +55,7 @@ def gone(processes):
 
 def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
     study.write_slowed(**LONG)
-    run, family = under_way(study)
+    run, family = under_way(study, snakemake=True)
     assert {host for host, _ in listening(family)} == {"127.0.0.1"}
     run.kill()
     wait_until(lambda: gone(family), 10)
@@ -70,11 +73,9 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
     wait_until(lambda: gone(family), 10)
 
     assert 0 < (saved := study.saved()) < CELLS
-    assert (
-        f"{saved} done, 0 failed, {CELLS - saved} pending"
-        in study.cli("status", "study.yaml").stdout
-    )
-    assert study.cli("report", "study.yaml").returncode == 0
+    assert f"{saved} done, 0 failed, {CELLS - saved} pending" in describe_status(study.load())
+    with chdir(study.folder):
+        assert main(["report", "study.yaml"]) == 0
     assert "This study is incomplete" in (study.output / "report.html").read_text()
     so_far = study.results("a")
     assert (so_far.status == "pending").sum() == CELLS - saved
@@ -82,14 +83,14 @@ def test_every_way_of_stopping_resumes_to_the_same_errors(study, expected):
     for chunk in study.output.glob("tensors/*/counts/c/0/0/0"):
         chunk.unlink()
     study.hurry()
-    assert "Regenerated 1" in study.run()
+    assert "Regenerated 1" in study.run(cores=1)
     xr.testing.assert_equal(study.results("a").relative_error, expected)
     xr.testing.assert_equal(study.results("a").seconds.where(so_far.seconds > 0), so_far.seconds)
 
 
 def test_a_killed_worker_costs_nothing_and_a_second_run_is_refused(study, expected):
     study.write_slowed(**LONG)
-    run, family = under_way(study)
+    run, family = under_way(study, cores=2)
     job = next(p for p in family if "ztpdist.cli.steps" in p.cmdline())
     next(p for p in family if "--multiprocessing-fork" in p.cmdline()).kill()
     job.suspend()
@@ -125,7 +126,7 @@ def test_a_disk_that_takes_no_more_loses_nothing(study, expected):
     assert run.wait(100) != 0
     assert "cells.sqlite" in run.text()
     assert 0 < study.saved() < CELLS
-    study.run()
+    study.run(cores=1)
     xr.testing.assert_equal(study.results("a").relative_error, expected)
 
 
@@ -148,7 +149,7 @@ def test_only_the_cells_that_raise_or_kill_their_worker_fail(here):
             "b": {"size": 8, "rank": 1, "fraction": 1e-9, "methods": "ztp"},
         },
     )
-    log = here.run(ok=False)
+    log = here.run(ok=False, cores=1)
     assert "2 done, 2 failed" in log
     assert "Its worker died" in log
     assert "no usable cell" in log

@@ -21,6 +21,8 @@ from ztpdist.study.store.manifest import Manifest
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.salvage import repair
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 TINY = {"replicates": 3, "methods": "constant", "experiments": {"a": {"size": 5, "fraction": 0.5}}}
 
 

@@ -1,8 +1,7 @@
-# A methods paper's whole simulation: an estimator with intervals, from intervals_lab.py, beside three
-# of ours. The counts are Poisson or overdispersed, and are lost at random or more often at high rates.
+# A methods paper's whole simulation: the estimator in intervals_lab.py, beside three of ours.
 title: Estimating a total from counts with false zeros
 output: results-intervals
-draws: {precision: 0.05, at_least: 20, at_most: 100}
+draws: {precision: 0.05, at_least: 20, at_most: 50}
 replicates: 1
 methods: [ztp, zip, auto, {name: EM, use: "intervals_lab:em"}]
 metrics: [total, coverage, {use: factor_match_score, weights: true}]
@@ -12,8 +11,7 @@ experiments:
     size: 15
     rank: 2
     generator: gamma
-    beta: 5
-    alpha: 5
+    alpha: 9
     noise: [poisson, {use: nb, dispersion: 0.3}]
     sampling: [{name: at random, use: bernoulli}, {name: at high rates, use: "intervals_lab:overload"}]
-    fraction: [0.5, 0.7, 0.9]
+    fraction: [0.6, 0.9]

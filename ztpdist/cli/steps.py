@@ -4,6 +4,7 @@ Each Snakemake rule runs one step. `ztpdist run` runs them all in one process, w
 libraries once. The environment variable holds the study, as it was validated.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -140,4 +141,8 @@ def _exit_with_parents(parents: list[Process]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    # Most objects here are the libraries' and live to the end, so collecting seldom finds garbage.
+    gc.set_threshold(100_000)
+    code = main(*sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from distributed import Scheduler, Status, Worker
+from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
 from tornado.web import ErrorHandler
 
 from ztpdist.cluster.security import listening_ports
@@ -65,7 +66,7 @@ class PrivateWorker(_OnlyKnownPorts, Worker):  # type: ignore[misc]
             await self.scheduler.retire_workers(workers=[self.address], close_workers=False)
             await self.rpc(self.nanny).terminate(reason="dismissed")
 
-    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
+    def start_http_server(self, *args: object, **kwargs: object) -> None:
         pass
 
 
@@ -116,7 +117,9 @@ class PrivateScheduler(_OnlyKnownPorts, Scheduler):  # type: ignore[misc]
         find_handler, secret = application.find_handler, self._secret_path.encode()
 
         # Dask would give the path away, in /sitemap.json and by redirecting / to it.
-        def find_secret_handler(request: Any, **options: Any) -> Any:
+        def find_secret_handler(
+            request: HTTPServerRequest, **options: object
+        ) -> HTTPMessageDelegate:
             if secrets.compare_digest(request.path.encode()[: len(secret)], secret):
                 return find_handler(request, **options)
             return application.get_handler_delegate(request, ErrorHandler, {"status_code": 404})

@@ -15,7 +15,7 @@ from ztpdist.plugins import Options, Plugin
 from ztpdist.plugins.loader import Declaration, PluginLoader, Reference
 
 
-class Noise(Plugin):
+class NoiseFunction(Plugin):
     """Its function returns a count for each rate."""
 
     kind = "noise"

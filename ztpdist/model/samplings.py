@@ -1,4 +1,4 @@
-"""The trusted set Omega: the cells whose counts are kept, while the others become false zeros."""
+"""The trusted set Omega: the entries whose counts are kept, while the others become false zeros."""
 
 import hashlib
 import math
@@ -29,7 +29,7 @@ def seed_for(*values: object) -> int:
 
 @dataclass(frozen=True)
 class Grid:
-    """Chunks of at most CHUNK_CELLS cells, cut across the longest modes. The shape fixes it."""
+    """Chunks of at most CHUNK_CELLS entries, cut across the longest modes. The shape fixes it."""
 
     shape: tuple[int, ...]
 
@@ -49,7 +49,7 @@ class Grid:
         return tuple(span.start // step for span, step in zip(region, self.chunk, strict=True))
 
     def sizes(self) -> np.ndarray:
-        """The number of cells in each chunk."""
+        """The number of entries in each chunk."""
         return np.asarray(math.prod(np.ix_(*map(np.diff, self.edges))))
 
     def assemble(self, chunk: Callable[[Region], np.ndarray], dtype: type) -> np.ndarray:
@@ -67,7 +67,7 @@ def check_fraction(fraction: float) -> None:
 
 class Omega(Protocol):
     def within(self, region: Region) -> np.ndarray:
-        """Which cells of one chunk of the grid belong to the set."""
+        """Which entries of one chunk of the grid belong to the set."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +75,7 @@ class Sampling(Plugin):
     """Its function returns an array that is True where a count is kept.
 
     Attributes:
-        independent: Whether it treats all cells alike, as the theorems assume.
+        independent: Whether it treats all entries alike, as the theorems assume.
         along_time: Whether it takes the last mode for time.
     """
 
@@ -86,7 +86,7 @@ class Sampling(Plugin):
     offered = ("true_counts", "true_rates", "fraction", "shape", "rng", "seed")
 
     def check(self, order: int) -> None:
-        """A built-in one tries its options on a single cell, so bad ones stop a study early."""
+        """A built-in one tries its options on a single entry, so bad ones stop a study early."""
         if not self.version:
             self.draw((1,) * order, 1.0, 0, {})
 
@@ -119,7 +119,7 @@ class Mask:
 
 @dataclass(frozen=True)
 class Uniform:
-    """A uniformly random set of cells, drawn chunk by chunk with a seed for each chunk."""
+    """A uniformly random set of entries, drawn chunk by chunk with a seed for each chunk."""
 
     grid: Grid
     fraction: float
@@ -137,10 +137,10 @@ class Uniform:
 
     @cached_property
     def chunk_counts(self) -> np.ndarray:
-        """How many cells each chunk gives.
+        """How many entries each chunk gives.
 
         An exact sample is a Bernoulli sample that is then topped up or thinned at random. That
-        keeps it uniform, and unlike NumPy's hypergeometric draws it works past 10^9 cells.
+        keeps it uniform, and unlike NumPy's hypergeometric draws it works past 10^9 entries.
         """
         rng, sizes = np.random.default_rng([self.seed, 0]), self.grid.sizes()
         counts = rng.binomial(sizes, self.fraction)
@@ -155,13 +155,13 @@ class Uniform:
 
 @Sampling.built_in(independent=True)
 def exact(shape: tuple[int, ...], fraction: float, seed: int) -> Uniform:
-    """Exactly that share of the cells."""
+    """Exactly that share of the entries."""
     return Uniform(Grid(shape), fraction, True, seed)
 
 
 @Sampling.built_in(independent=True)
 def bernoulli(shape: tuple[int, ...], fraction: float, seed: int) -> Uniform:
-    """Each cell by its own chance."""
+    """Each entry by its own chance."""
     return Uniform(Grid(shape), fraction, False, seed)
 
 
@@ -169,10 +169,10 @@ def bernoulli(shape: tuple[int, ...], fraction: float, seed: int) -> Uniform:
 def runs(
     shape: tuple[int, ...], fraction: float, rng: np.random.Generator, length: int = 5
 ) -> np.ndarray:
-    """Loses runs of `length` cells along the last mode, with geometric gaps between them.
+    """Loses runs of `length` entries along the last mode, with geometric gaps between them.
 
-    Each fibre starts in the steady state, so every cell is kept with the chance `fraction`. Runs
-    touch only where that is too small to leave a cell between them.
+    Each fibre starts in the steady state, so every entry is kept with the chance `fraction`. Runs
+    touch only where that is too small to leave an entry between them.
     """
     length = check_whole("The length of runs", length, 1, 2**31)
     if fraction == 1:

@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ztpdist.checks import MAX_RANK, check_whole
 from ztpdist.data.chunked import ChunkedCounts, Region
@@ -16,17 +17,25 @@ from ztpdist.data.counts import Counts, check_shape
 from ztpdist.data.inputs import from_dense
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
 from ztpdist.model.generators import DEFAULTS, Generator
-from ztpdist.model.noises import Noise
+from ztpdist.model.noises import NoiseFunction
 from ztpdist.model.samplings import Grid, Omega, Sampling, Tensor, check_fraction, seed_for
 from ztpdist.plugins import Options, Plugin, PluginLoader, Reference
 
-MAX_CELLS = 10**12
+MAX_ENTRIES = 10**12
 
 DRAWING = 1
 """Raise this, and a study's NUMERICS, with any change to the tensors that a setting draws."""
 
 
 Truth = CPModel | DenseModel
+
+
+class Estimated(Protocol):
+    """Any estimator's result."""
+
+    def rates(self) -> ArrayLike: ...
+
+    def relative_error(self, truth: CPModel) -> float: ...
 
 
 class Sampled(ABC):
@@ -80,7 +89,7 @@ class Setting(Sampled):
     """
 
     generator: Generator
-    noise: Noise
+    noise: NoiseFunction
     shape: tuple[int, ...]
     rank: int | None
     beta: float | None
@@ -91,7 +100,7 @@ class Setting(Sampled):
     def __post_init__(self) -> None:
         check_whole("rank", self.rank or 1, 1, MAX_RANK)
         check_whole("seed", self.seed, 0)
-        check_whole("The number of cells", math.prod(check_shape(self.shape)), 1, MAX_CELLS)
+        check_whole("The number of entries", math.prod(check_shape(self.shape)), 1, MAX_ENTRIES)
         self.generator.check(self.shape, self.rank, self.beta, self.alpha)
 
     @cached_property
@@ -159,12 +168,13 @@ def rates_within(truth: Truth, region: Region) -> np.ndarray:
     return truth.part(region).dense() if isinstance(truth, CPModel) else truth.rates[region]
 
 
-def error_against(estimate: Any, truth: Truth) -> float:
+def error_against(estimate: CPModel | Estimated, truth: Truth) -> float:
     """||estimate - truth|| / ||truth||, for a CP model or any estimator's result."""
-    is_model = isinstance(estimate, CPModel)
     if isinstance(truth, CPModel):
-        return relative_error(estimate, truth) if is_model else estimate.relative_error(truth)
-    rates = estimate.dense() if is_model else np.asarray(estimate.rates())
+        if isinstance(estimate, CPModel):
+            return relative_error(estimate, truth)
+        return estimate.relative_error(truth)
+    rates = estimate.dense() if isinstance(estimate, CPModel) else np.asarray(estimate.rates())
     return math.sqrt(np.square(rates - truth.rates).sum() / np.square(truth.rates).sum())
 
 
@@ -222,7 +232,7 @@ class Simulation:
             self.setting.grid.edges, partial(observe, self._draw, self.omega, oracle)
         )
 
-    def relative_error(self, estimate: Any) -> float:
+    def relative_error(self, estimate: CPModel | Estimated) -> float:
         """||estimate - M|| / ||M||, for a CP model or the result of `fit` or `complete_matrix`."""
         return error_against(estimate, self.truth)
 
@@ -291,7 +301,7 @@ def simulate(
     }
     setting = Setting(
         generator=rates,
-        noise=found(Noise, noise),
+        noise=found(NoiseFunction, noise),
         shape=sizes,
         seed=check_whole("seed", seed, 0),
         draw=check_whole("draw", draw, 0),

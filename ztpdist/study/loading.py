@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -78,8 +77,8 @@ def load_cell(output: str | Path, experiment: str, **where: object) -> Estimate:
     return unpack(packed, counts)
 
 
-def _cell(sweep: Sweep, where: dict[str, Any]) -> Cell:
-    axes: dict[str, Sequence[Any]] = {**sweep.axes, "replicate": range(sweep.replicates)}
+def _cell(sweep: Sweep, where: dict[str, object]) -> Cell:
+    axes: dict[str, Sequence[object]] = {**sweep.axes, "replicate": range(sweep.replicates)}
     where = {"estimator" if name == "method" else name: value for name, value in where.items()}
     for name, value in where.items():
         if (name, str(value)) != ("draw", "0") and name not in DEFAULTS:
@@ -93,14 +92,14 @@ def _cell(sweep: Sweep, where: dict[str, Any]) -> Cell:
     group = sweep.groups[np.ravel_multi_index(point, [*map(len, sweep.axes.values())])]
     if group is None:
         raise ValueError(
-            "The study does not ask for that cell: its entry lists other values, "
+            "The study does not ask for that cell: its function lists other values, "
             "or its setting needed fewer draws."
         )
     return Cell(group, replicate)
 
 
-def _position(name: str, values: Sequence[Any], wanted: Any) -> int:
-    wanted = wanted.item() if getattr(wanted, "ndim", None) == 0 else wanted
+def _position(name: str, values: Sequence[object], wanted: object) -> int:
+    wanted = np.asarray(wanted).item() if getattr(wanted, "ndim", None) == 0 else wanted
     wanted = label(tuple(wanted) if isinstance(wanted, list) else wanted)
     for at, value in enumerate(map(label, values)):
         if isinstance(value, Real) and isinstance(wanted, Real):

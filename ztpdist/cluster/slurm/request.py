@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import sys
-from typing import Any
 
 from ztpdist.cluster.config import AMOUNT, ClusterConfig, in_bytes
 
@@ -32,7 +31,7 @@ class JobRequest:
         return _DEFAULT_BYTES_PER_CORE
 
     @property
-    def job_options(self) -> dict[str, Any]:
+    def job_options(self) -> dict[str, object]:
         """For dask-jobqueue, whose own --mem is rounded up to gigabytes and cannot be per CPU."""
         config = self._config
         return {

@@ -55,7 +55,7 @@ def _paper_like_means(summaries: list[pd.DataFrame]) -> pd.DataFrame:
             point[method.plain] = row.mean
     means = pd.DataFrame(rows.values(), columns=[*_SETTING, "fraction", *_METHODS])
     means["gap"] = means["ztp"] / means["oracle"]
-    means["cells"] = [float(math.prod(shape)) for shape in means["shape"]]
+    means["entries"] = [float(math.prod(shape)) for shape in means["shape"]]
     means["large"] = np.array([size_condition(shape) for shape in means["shape"]], bool)
     return means
 
@@ -80,7 +80,7 @@ def _at_most(rows: pd.DataFrame, ratio: pd.Series, limit: float, name: str) -> F
 
 def _trends(means: pd.DataFrame, measure: str, along: str) -> list[pd.Series]:
     """`measure` against one setting with the others held, as a geometric mean over fractions."""
-    varied = {"cells": "shape"}.get(along, along)
+    varied = {"entries": "shape"}.get(along, along)
     trends = []
     for _, rows in means.groupby([name for name in _SETTING if name != varied]):
         shared = _shared(rows.pivot_table(measure, "fraction", along))
@@ -169,8 +169,8 @@ def _gap_closes_with_alpha(means: pd.DataFrame) -> Finding:
 
 @_claim("ZTP and the Oracle both do better on larger tensors.")
 def _larger_is_better(means: pd.DataFrame) -> Finding:
-    oracle = _falling(_trends(means, "oracle", "cells"), "The Oracle's error", "cells")
-    ztp = _falling(_trends(means, "ztp", "cells"), "ZTP's", "cells")
+    oracle = _falling(_trends(means, "oracle", "entries"), "The Oracle's error", "entries")
+    ztp = _falling(_trends(means, "ztp", "entries"), "ZTP's", "entries")
     return oracle and ztp and (oracle[0] and ztp[0], f"{oracle[1]} {ztp[1]}")
 
 
@@ -178,11 +178,11 @@ def _larger_is_better(means: pd.DataFrame) -> Finding:
 def _small_tensors_degrade(means: pd.DataFrame) -> Finding:
     rises = []
     for _, rows in means.groupby([name for name in _SETTING if name != "shape"]):
-        shared = _shared(rows.pivot_table("ztp", "fraction", ["large", "cells"]))
+        shared = _shared(rows.pivot_table("ztp", "fraction", ["large", "entries"]))
         if len(shared) > 1 and shared.columns.get_level_values("large").nunique() == 2:
             rises.append((shared.iloc[0] - shared.iloc[-1]).droplevel("large"))
     return _falling(
-        rises, "The difference in error from the largest fraction to the smallest", "cells"
+        rises, "The difference in error from the largest fraction to the smallest", "entries"
     )
 
 

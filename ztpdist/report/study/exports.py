@@ -37,8 +37,8 @@ def export(tables: Iterable[ReportTable], folder: Path) -> None:
         (folder / f"{table.name}.tex").write_text(_latex(table, rows), "utf-8")
 
 
-def _text(cell: Text) -> str:
-    return cell if isinstance(cell, str) else f"{cell[0]} ({cell[1]})" if cell[1] else cell[0]
+def _text(shown: Text) -> str:
+    return shown if isinstance(shown, str) else f"{shown[0]} ({shown[1]})" if shown[1] else shown[0]
 
 
 def _escaped(text: str) -> str:
@@ -49,8 +49,8 @@ def _escaped(text: str) -> str:
 def _latex(table: ReportTable, rows: list[list[str]]) -> str:
     """A `tabular` for the booktabs package, to put in a table with a caption of one's own."""
 
-    def line(cells: list[str]) -> str:
-        text = " & ".join(map(_escaped, cells))
+    def line(row: list[str]) -> str:
+        text = " & ".join(map(_escaped, row))
         # A row that starts with one of these would be read as an argument of the \\ before it.
         return "{}" * text.startswith(("[", "*")) + text + r" \\"
 
@@ -61,7 +61,7 @@ def _latex(table: ReportTable, rows: list[list[str]]) -> str:
         for at, width in enumerate(widths)
     )
     lines = [
-        f"% {table.title}. {table.note}".translate(_LATEX).removeprefix("\\"),
+        f"% {table.note or table.title}".translate(_LATEX).removeprefix("\\"),
         rf"\begin{{tabular}}{{{columns}}}",
         *(r"\toprule", line(table.header), r"\midrule", *map(line, rows), r"\bottomrule"),
         r"\end{tabular}",

@@ -170,7 +170,7 @@ def _draw_methods(axes: Axes, summary: Summary, table: pd.DataFrame, styles: Sty
 def time_figure(summary: Summary, styles: Styles) -> Figure | None:
     """A mark for each method at each setting. A line joins those of one panel."""
     table = summary.errors[(summary.errors["mean"] > 0) & (summary.errors.median_seconds > 0)]
-    if table.empty:
+    if len(table) < 2:  # There is nothing to compare.
         return None
     figure = Figure(figsize=(6.4, 3.8))
     axes, panels = figure.subplots(), summary.panels(table.sort_values(summary.horizontal_axis))
@@ -215,8 +215,8 @@ def truth_figure(truth: Truth) -> Figure:
         rates, title = truth.dense().ravel(), "Entries of M"
     else:
         rng = np.random.default_rng(0)
-        cells = np.array([rng.integers(size, size=_RATES_SAMPLED) for size in truth.shape])
-        rates, title = truth.at(cells), f"{_RATES_SAMPLED:,} random entries of M"
+        picked = np.array([rng.integers(size, size=_RATES_SAMPLED) for size in truth.shape])
+        rates, title = truth.at(picked), f"{_RATES_SAMPLED:,} random entries of M"
     shown = [(truth.stack(), "Entries of the factors")] if isinstance(truth, CPModel) else []
     shown.append((rates, title))
     figure = Figure(figsize=(3.75 * len(shown), 2.9))

@@ -21,7 +21,7 @@ from ztpdist.report.study.tables import ReportTable, describe_draws, result_tabl
 from ztpdist.report.study.tally import Tally
 from ztpdist.report.study.theory import theory_tables
 from ztpdist.report.study.uncertainty import LEVEL
-from ztpdist.study.config.entries import Value
+from ztpdist.study.config.specs import Value
 from ztpdist.study.config.study import Study
 from ztpdist.study.config.sweep import Sweep
 from ztpdist.study.run.progress import describe_failures
@@ -105,9 +105,9 @@ def _fixed(sweep: Sweep) -> dict[str, Value]:
     fixed |= {
         n: values[0] for n, values in sweep.grid.items() if len(values) == 1 and n != "estimator"
     }
-    for entry in (*given.generator, *(given.noise or ()), *given.sampling):
-        options = (option for option in entry.options.items() if option[0] not in entry.swept)
-        fixed |= {f"{name} of {entry.name or entry.use}": value for name, value in options}
+    for spec in (*given.generator, *(given.noise or ()), *given.sampling):
+        options = (option for option in spec.options.items() if option[0] not in spec.swept)
+        fixed |= {f"{name} of {spec.name or spec.use}": value for name, value in options}
     for setting in (point.setting for point in sweep.points if point):
         if isinstance(setting, Setting):
             kept = (name for name in DEFAULTS if name not in setting.numbers)

@@ -98,10 +98,10 @@ class Summary:
         return pd.DataFrame({word: _count(status == word) for word in seen}).loc[self.points.index]
 
     def distinct(self, table: pd.DataFrame, but: str = "") -> pd.DataFrame:
-        """An entry is repeated along an option that it lacks. This keeps it once, with no value."""
-        for name, (axis, entries) in self.sweep.option_axes.items():
+        """A function is repeated along an option that it lacks. This keeps one such row."""
+        for name, (axis, specs) in self.sweep.option_axes.items():
             if axis != "estimator" and (column := _OPTION + name) != but:
-                applies = table[axis].isin(entries)
+                applies = table[axis].isin(specs)
                 table = table.assign(**{column: table[column].astype(object).where(applies, NONE)})[
                     applies | (table[column] == self.axes[column][0])
                 ]

@@ -11,7 +11,7 @@ from ztpdist.estimators.own import UNKNOWN
 from ztpdist.report.page import number
 from ztpdist.report.study.summary import ERROR, RUNAWAY, Summary, as_text, axis_name, words
 from ztpdist.report.study.uncertainty import LEVEL, rounded
-from ztpdist.study.config.entries import Value
+from ztpdist.study.config.specs import Value
 from ztpdist.study.store.database import FAILED, PENDING
 
 MOST_ROWS = 1000
@@ -63,7 +63,7 @@ def _means(summary: Summary, metric: str) -> ReportTable:
         summary.sweep.draws > 1,
     )
 
-    def cell(row: Row) -> Text:
+    def text_of(row: Row) -> Text:
         if drawn:
             text = _with_error(row["mean"], row["standard_error"])
         else:
@@ -93,7 +93,7 @@ def _means(summary: Summary, metric: str) -> ReportTable:
         note += " The total is the sum of the fitted rates over the real one, and should be near 1."
     data = _tidy(summary, table, [*_STATISTICS, *tails, "fits", "unconverged", "failed", "pending"])
     columns = _by_method(summary, table, "fits" if metric != ERROR else "")
-    return _wide(summary, columns, cell, f"{metric}-means", f"Mean {words(metric)}", note, data)
+    return _wide(summary, columns, text_of, f"{metric}-means", f"Mean {words(metric)}", note, data)
 
 
 def describe_draws(summary: Summary) -> str:
@@ -106,9 +106,12 @@ def _performance(summary: Summary, estimand: str) -> list[ReportTable]:
     over = describe_draws(summary) if summary.sweep.draws > 1 else "the replicates of one tensor"
 
     def of(measure: str, title: str) -> ReportTable:
-        def cell(row: Row) -> Text:
+        def text_of(row: Row) -> Text:
             flags = [f"{row[state]} {state}" for state in (FAILED, PENDING) if row[state]]
-            return _with_error(row[measure], row[f"{measure}_mcse"]), ", ".join(flags)
+            text = _with_error(row[measure], row[f"{measure}_mcse"])
+            if measure == "coverage" and row[measure] in (0, 1):  # In line with its neighbours.
+                text = f"{row[measure]:.2f} (0.00)"
+            return text, ", ".join(flags)
 
         title = f"{title} of {words(estimand)}"
         note = f"{title} over {over}, with its Monte Carlo standard error in brackets."
@@ -116,7 +119,7 @@ def _performance(summary: Summary, estimand: str) -> list[ReportTable]:
             note += f" The intervals should cover {level:g}."
         data = _tidy(summary, table, [measure, f"{measure}_mcse", "fits", "failed", "pending"])
         columns = _by_method(summary, table.assign(known=table[measure].notna()), "known")
-        return _wide(summary, columns, cell, f"{estimand}-{measure}", title, note, data)
+        return _wide(summary, columns, text_of, f"{estimand}-{measure}", title, note, data)
 
     return [of(measure, title) for measure, title in MEASURES.items()]
 
@@ -127,7 +130,7 @@ def _draws(summary: Summary) -> list[ReportTable]:
     table = summary.of(rule.metric)
     table["relative_mcse"] = table["standard_error"] / table["mean"].abs()
 
-    def cell(row: Row) -> Text:
+    def text_of(row: Row) -> Text:
         text = f"{row['draws']} ({number(100 * row['relative_mcse'])}%)"
         return text, "not reached" * bool(row["relative_mcse"] > rule.precision)
 
@@ -137,7 +140,7 @@ def _draws(summary: Summary) -> list[ReportTable]:
         f"{100 * rule.precision:g}% or less for every method, or to {rule.at_most} draws."
     )
     data = _tidy(summary, table, ["draws", "relative_mcse"])
-    return [_wide(summary, _by_method(summary, table), cell, "draws", "Draws", note, data)]
+    return [_wide(summary, _by_method(summary, table), text_of, "draws", "Draws", note, data)]
 
 
 def _statuses(summary: Summary) -> list[ReportTable]:
@@ -169,7 +172,7 @@ def _differences(summary: Summary, metric: str) -> ReportTable:
         pairs = {pair: rows for pair, rows in (pairs | turned).items() if pair[0] == focus}
         note += f" These are the pairs with {titles[focus]}; the CSV file has all."
 
-    def cell(row: Row) -> Text:
+    def text_of(row: Row) -> Text:
         text, low, high = rounded(row["standard_error"], row["mean"], row["low"], row["high"])
         if not math.isnan(row["low"]):
             text += " *" * (row["low"] > 0 or row["high"] < 0) + f"\n[{low}, {high}]"
@@ -180,7 +183,7 @@ def _differences(summary: Summary, metric: str) -> ReportTable:
     data = _tidy(summary, table[table["units"] > 0], _STATISTICS)
     data.insert(1, "baseline", table["baseline"][table["units"] > 0].to_numpy(), True)
     title = f"Paired differences in {words(metric)}"
-    return _wide(summary, columns, cell, f"{metric}-differences", title, note, data)
+    return _wide(summary, columns, text_of, f"{metric}-differences", title, note, data)
 
 
 def _turned(differences: pd.DataFrame) -> pd.DataFrame:
@@ -210,7 +213,7 @@ def _by_method(summary: Summary, table: pd.DataFrame, having: str = "") -> dict[
 def _wide(
     summary: Summary,
     columns: dict[str, pd.DataFrame],
-    cell: Callable[[Row], Text],
+    text_of: Callable[[Row], Text],
     name: str,
     title: str,
     note: str,
@@ -218,13 +221,15 @@ def _wide(
 ) -> ReportTable:
     """A row for each setting, and a column for each of the tables."""
     axes = summary.swept or ["fraction"]
-    cells: dict[tuple[Value, ...], list[Text]] = {}
+    texts: dict[tuple[Value, ...], list[Text]] = {}
     for at, rows in enumerate(columns.values()):
         for row in summary.distinct(rows).iloc[: MOST_ROWS + 1].to_dict("records"):
-            cells.setdefault(tuple(row[axis] for axis in axes), [""] * len(columns))[at] = cell(row)
-    if len(cells) > MOST_ROWS:
+            texts.setdefault(tuple(row[axis] for axis in axes), [""] * len(columns))[at] = text_of(
+                row
+            )
+    if len(texts) > MOST_ROWS:
         note += f" These are the first {MOST_ROWS:,} rows; the CSV file has all."
-    shown: list[list[Text]] = [[*map(as_text, setting), *row] for setting, row in cells.items()][
+    shown: list[list[Text]] = [[*map(as_text, setting), *row] for setting, row in texts.items()][
         :MOST_ROWS
     ]
     return ReportTable(name, title, note, [*map(axis_name, axes), *columns], shown, data, len(axes))

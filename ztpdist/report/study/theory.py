@@ -1,7 +1,7 @@
 """What the papers' theorems say of an experiment: lines for its figures, and tables."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,24 +51,27 @@ def references(errors: pd.DataFrame) -> list[ReferenceLine]:
     for _, rows in _of_matrices(errors).groupby("estimator", sort=False):
         found.append(ReferenceLine("Upper bound (5)", "-.", rows, rows.error_bound))
         found.append(ReferenceLine("Rate (3), with constant 1", "--", rows, rows.predicted_rate))
-        if (lower := pd.Series([_minimax(row) for row in rows.itertuples()])).notna().any():
+        if (
+            (lower := pd.Series(map(_minimax, rows.group, rows.truth_norm, strict=True)))
+            .notna()
+            .any()
+        ):
             found.append(
                 ReferenceLine("Minimax bound, for the worst M of the class", ":", rows, lower)
             )
     return found
 
 
-def _minimax(row: Any) -> float:
+def _minimax(group: Group, truth_norm: float) -> float:
     """Theorem 2 or 3 on the scale of the relative error, for the family that it is about."""
-    truth = row.group.setting
-    theorem, arguments = (
-        truth.generator.minimax,
-        (truth.shape, truth.rank, truth.alpha, row.fraction),
-    )
+    truth = group.setting
+    if not (isinstance(truth, Setting) and (theorem := truth.generator.minimax)):
+        return math.nan
+    arguments = (truth.shape, int(truth.numbers["rank"]), truth.numbers["alpha"], group.fraction)
     if theorem == "variance" and (bound := variance_lower_bound(*arguments)).applies:
-        return bound.value / row.truth_norm
+        return bound.value / truth_norm
     if theorem == "missing" and (bound := missing_lower_bound(*arguments)).applies:
-        return math.sqrt(bound.value) / row.truth_norm or math.nan
+        return math.sqrt(bound.value) / truth_norm or math.nan
     return math.nan
 
 
@@ -107,12 +110,12 @@ def _tensor_theory(summary: Summary) -> ReportTable:
     return ReportTable("tensor-theory", "Beside the theory", note, header, rows)
 
 
-def _tensor_bound(group: Any) -> float:
+def _tensor_bound(group: Group) -> float:
     truth, method = group.setting, group.method
+    assert isinstance(truth, Setting)
+    rank, beta, alpha = truth.numbers.values()
     trusted = max(1, round(group.fraction * math.prod(truth.shape)))
-    return error_bound(
-        method.plain, truth.shape, truth.rank, truth.beta, truth.alpha, trusted, method.rank
-    )
+    return error_bound(method.plain, truth.shape, int(rank), beta, alpha, trusted, method.rank)
 
 
 def _matrix_theory(summary: Summary) -> ReportTable:

@@ -6,8 +6,8 @@ from typing import Any
 
 from ztpdist.checks import check_choice
 from ztpdist.plugins import Options, PluginLoader, Reference
-from ztpdist.study.config.entries import Choices, Value
 from ztpdist.study.config.schema import Experiment, Precision
+from ztpdist.study.config.specs import Choices, Value
 from ztpdist.study.metrics import VARIABLE_NAME, Metric, standard_metrics
 
 type Point = Mapping[str, Any]
@@ -33,7 +33,7 @@ class Axes:
 
     Attributes:
         values: Those of each axis, in order.
-        of_options: For each axis that is a swept option, the axis of the entries that it belongs
+        of_options: For each axis that is a swept option, the axis of the specs that it belongs
             to, and those of them that set it.
     """
 
@@ -42,9 +42,9 @@ class Axes:
         taken |= {"noise"} if given.noise else set()
         listed = {"estimator": given.methods, "generator": given.generator, "noise": given.noise}
         self._choices: dict[str, Choices] = {}
-        for axis, entries in (listed | {"sampling": given.sampling}).items():
-            self._choices[axis] = choices = Choices(axis, entries or (), taken)
-            taken |= {name.casefold() for name in choices.axes if entries}
+        for axis, specs in (listed | {"sampling": given.sampling}).items():
+            self._choices[axis] = choices = Choices(axis, specs or (), taken)
+            taken |= {name.casefold() for name in choices.axes if specs}
         tensor = {
             **self._choices["generator"].axes,
             "shape": given.shape,
@@ -64,7 +64,7 @@ class Axes:
         }
         self.values: dict[str, tuple[Value, ...]] = {n: v for n, v in axes.items() if v is not None}
         self.of_options = {
-            name: (choices.axis, [n for n, e in choices.entries.items() if option in e.options])
+            name: (choices.axis, [n for n, e in choices.specs.items() if option in e.options])
             for choices in self._choices.values()
             for option, name in choices.option_axes.items()
         }
@@ -84,9 +84,9 @@ class Axes:
 def requested_metrics(given: Experiment, loader: PluginLoader) -> dict[str, Metric]:
     """The metrics that an experiment asks for, by name."""
     found: dict[str, Metric] = {}
-    for entry in given.metrics or ():
-        metric = Metric.find(entry.reference, entry.options, loader)
-        name = entry.name or re.split(r"[:.]", entry.use)[-1]
+    for spec in given.metrics or ():
+        metric = Metric.find(spec.reference, spec.options, loader)
+        name = spec.name or re.split(r"[:.]", spec.use)[-1]
         others = [n for n in standard_metrics() if not (metric.standard and n == metric.use)]
         taken = map(str.casefold, (*RESERVED, *["noise"] * bool(given.noise), *others, *found))
         if name.casefold() in taken or not VARIABLE_NAME.fullmatch(name):

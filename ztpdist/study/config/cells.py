@@ -78,10 +78,10 @@ class Group:
 
     @cached_property
     def cost(self) -> Cost:
-        cells = math.prod(self.setting.shape)
-        kept = cells * self.fraction
+        entries = math.prod(self.setting.shape)
+        kept = entries * self.fraction
         positive = kept * -math.expm1(-self.setting.mean_rate)
-        known = kept if self.estimator.needs_mask else cells
+        known = kept if self.estimator.needs_mask else entries
         return self.estimator.cost(Size(self.setting.shape, known, positive))
 
     def start_seed(self, replicate: int) -> int:

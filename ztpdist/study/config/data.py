@@ -5,7 +5,6 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from ztpdist.data.counts import Counts
 from ztpdist.io.writing import FORMAT_KEY
 from ztpdist.model.samplings import seed_for
 from ztpdist.model.simulation import Sampled
+from ztpdist.study.config.study_file import Keys
 
-MAX_CELLS = 2**26
+MAX_ENTRIES = 2**26
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class DataSetting(Sampled):
     mean_rate: float
     exposed: bool
     seed: int
-    source: dict[str, Any] = field(compare=False)
+    source: Keys = field(compare=False)
     counts: Counts | Path | None = field(compare=False)
     slug = "data"
 
     @classmethod
-    def of(cls, source: dict[str, Any], seed: int) -> DataSetting:
+    def of(cls, source: Keys, seed: int) -> DataSetting:
         from ztpdist.io.reading import read_counts
 
         options = dict(source)
@@ -44,8 +44,8 @@ class DataSetting(Sampled):
             shape, *rest = stored["counts"]
             return cls(tuple(shape), *rest, seed, stored["source"], path)  # type: ignore[call-arg,arg-type]
         counts = read_counts(files, **options)
-        if counts.size > MAX_CELLS:
-            raise ValueError(f"{path} has {counts.size:,} cells; a study takes {MAX_CELLS:,}.")
+        if counts.size > MAX_ENTRIES:
+            raise ValueError(f"{path} has {counts.size:,} entries; a study takes {MAX_ENTRIES:,}.")
         exposure = counts.exposure
         if exposure is not None:
             exposure = np.where(np.isnan(counts.values), 1.0, exposure)
@@ -59,11 +59,11 @@ class DataSetting(Sampled):
     def identity(self) -> int:
         return seed_for(self.digest, self.shape, self.seed)
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, object]:
         counts = [self.shape, self.digest, self.mean_rate, self.exposed]
         return {"source": self.source, "counts": counts}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"counts": None}  # Workers read them from the output folder.
 
     def __str__(self) -> str:
@@ -78,7 +78,7 @@ def is_stored_tensor(files: str | list[str]) -> bool:
     return _stored_attributes(_first(files)) is not None
 
 
-def _stored_attributes(path: Path) -> dict[str, Any] | None:
+def _stored_attributes(path: Path) -> Keys | None:
     try:
         attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
     except OSError, ValueError, KeyError:

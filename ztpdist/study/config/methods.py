@@ -13,7 +13,7 @@ from ztpdist.plugins import Options, Plugin, PluginLoader, Reference, with_optio
 from ztpdist.study.config.data import DataSetting
 from ztpdist.study.config.schema import Solver
 
-MAX_MATRIX_CELLS = 10**8
+MAX_MATRIX_ENTRIES = 10**8
 
 _RANK_IN_KEYS = {"constant": 1}  # It has no such option, but stored keys were made with this.
 
@@ -45,14 +45,14 @@ class Method(NamedTuple):
         return with_options(self.estimator.name, self.options)
 
 
-class MethodEntry(NamedTuple):
-    """An entry's estimator, before it is told of any tensor."""
+class MethodSpec(NamedTuple):
+    """A spec's estimator, before it is told of any tensor."""
 
     estimator: Estimator
     options: Options
 
     @classmethod
-    def find(cls, reference: Reference, options: Options, loader: PluginLoader) -> MethodEntry:
+    def find(cls, reference: Reference, options: Options, loader: PluginLoader) -> MethodSpec:
         own = reference.is_own
         return cls(Own.find(reference, options, loader) if own else METHODS[reference.use], options)
 
@@ -107,9 +107,9 @@ def _check_pairing(estimator: Estimator, setting: Setting | DataSetting) -> None
     on_data = isinstance(setting, DataSetting)
     exposed = isinstance(setting, DataSetting) and setting.exposed
     if isinstance(estimator, NuclearNorm):
-        if math.prod(setting.shape) > MAX_MATRIX_CELLS:
+        if math.prod(setting.shape) > MAX_MATRIX_ENTRIES:
             raise ValueError(
-                f"nuclear takes up to {MAX_MATRIX_CELLS:,} cells, not {setting.shape}."
+                f"nuclear takes up to {MAX_MATRIX_ENTRIES:,} entries, not {setting.shape}."
             )
         if exposed or (on_data and estimator.delta == "noise"):
             raise ValueError("On a data file, nuclear takes no exposure and no delta: noise.")

@@ -37,20 +37,27 @@ from ztpdist.schema import (
     matching,
     no_boolean,
 )
-from ztpdist.study.config.entries import Entries, Entry, entries
-from ztpdist.study.config.study_file import REPLAY_FILE, STATE_FOLDER, overlaid, read_study_file
+from ztpdist.study.config.specs import FunctionSpec, FunctionSpecs, specs
+from ztpdist.study.config.study_file import (
+    REPLAY_FILE,
+    STATE_FOLDER,
+    Keys,
+    overlaid,
+    read_study_file,
+)
 
 _BETWEEN_CHECKS = 1.25  # A setting then gets an eighth more draws than it needs, on average.
 
 
-def _as_shapes(value: Any) -> Any:
+def _as_shapes(value: object) -> object:
     nested = isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
-    if not all(isinstance(v, list | tuple) and len(v) > 1 for v in (value if nested else [value])):
+    shapes = as_list(value) if nested else [value]
+    if not all(isinstance(shape, list | tuple) and len(shape) > 1 for shape in shapes):
         raise ValueError("A shape is a list of two or more sizes.")
-    return value if nested else [value]
+    return shapes
 
 
-def _as_delta(value: Any) -> Any:
+def _as_delta(value: object) -> object:
     if value in ("auto", "noise", "theorem"):
         return value
     if isinstance(value, int | float) and 0 <= no_boolean(value) < float("inf"):
@@ -58,7 +65,7 @@ def _as_delta(value: Any) -> Any:
     raise ValueError(f"Expected auto, noise, theorem or a number from 0 up, not {value!r}.")
 
 
-def _as_data(value: Any) -> Any:
+def _as_data(value: object) -> object:
     if isinstance(value, list):
         return {"file": [*map(str, value)]}
     return {"file": str(value)} if isinstance(value, str | Path) else value
@@ -117,7 +124,7 @@ class _File(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_the_reader_takes_them(cls, given: Any) -> Any:
+    def _as_the_reader_takes_them(cls, given: object) -> object:
         if not isinstance(given, Mapping):
             return given
         options = {name: value for name, value in given.items() if name in OPTIONS}
@@ -128,18 +135,18 @@ class _File(Section):
         return {**given, **{n: getattr(converted, n) for n, v in options.items() if v is not None}}
 
 
-_READ_OPTIONS: dict[str, Any] = dict.fromkeys(OPTIONS, (Any, None))
+_READ_OPTIONS: Keys = dict.fromkeys(OPTIONS, (Any, None))
 Data = create_model("Data", __base__=_File, __module__=__name__, **_READ_OPTIONS)
 """A file, with the options of `read_counts`."""
 
 
 _OF_SIMULATIONS = {"generator", "noise", "shape", "size", "order", "beta", "alpha", "draws"}
-Metrics = Annotated[tuple[Entry, ...], BeforeValidator(as_list)]
+Metrics = Annotated[tuple[FunctionSpec, ...], BeforeValidator(as_list)]
 
 
 class Experiment(Section):
     data: Annotated[Data, BeforeValidator(_as_data)] | None = None  # type: ignore[valid-type]
-    generator: Entries = Field(default_factory=lambda: entries("uniform"))
+    generator: FunctionSpecs = Field(default_factory=lambda: specs("uniform"))
     shape: (
         Annotated[
             tuple[tuple[Whole, ...], ...], BeforeValidator(_as_shapes), AfterValidator(distinct)
@@ -152,10 +159,10 @@ class Experiment(Section):
     fit_rank: OneOrMore[Rank] | None = None
     beta: OneOrMore[Number] = (DEFAULTS["beta"],)
     alpha: OneOrMore[Number] = (DEFAULTS["alpha"],)
-    noise: Entries | None = None
-    sampling: Entries = Field(default_factory=lambda: entries("exact"))
+    noise: FunctionSpecs | None = None
+    sampling: FunctionSpecs = Field(default_factory=lambda: specs("exact"))
     fraction: OneOrMore[Annotated[Number, Field(gt=0, le=1)]]
-    methods: Entries | None = None
+    methods: FunctionSpecs | None = None
     metrics: Metrics | None = None
     draws: Draws | None = None
     replicates: Whole | None = None
@@ -170,7 +177,7 @@ class Experiment(Section):
                 raise ValueError("Data has no true rank. Give fit_rank alone.")
             if 1 in self.fraction:
                 raise ValueError(
-                    "Data is scored on the cells set to zero, so fractions must be below 1."
+                    "Data is scored on the entries set to zero, so fractions must be below 1."
                 )
         elif self.shape is None and self.size is None:
             raise ValueError("Give a size, a shape or a data file.")
@@ -178,7 +185,7 @@ class Experiment(Section):
             raise ValueError("shape takes the place of size and order. Give one or the other.")
         return self
 
-    def written_out(self, but: Collection[str] = ()) -> dict[str, Any]:
+    def written_out(self, but: Collection[str] = ()) -> Keys:
         """Every key that applies, as plain values."""
         unused = {*_OF_SIMULATIONS, "rank"} if self.data else {"order"} if self.shape else set()
         return json.loads(json.dumps(self.model_dump(exclude={*unused, *but}, exclude_none=True)))
@@ -192,7 +199,7 @@ class Config(Section):
     seed: Natural = 0
     replicates: Whole = 10
     draws: Draws = 1
-    methods: Entries = Field(default_factory=lambda: entries("poisson", "oracle", "ztp"))
+    methods: FunctionSpecs = Field(default_factory=lambda: specs("poisson", "oracle", "ztp"))
     metrics: Metrics = ()
     factors: bool = True
     code: str = "."
@@ -202,7 +209,9 @@ class Config(Section):
 
     @field_validator("experiments")
     @classmethod
-    def _names_make_distinct_files(cls, experiments: dict[str, Any]) -> dict[str, Any]:
+    def _names_make_distinct_files(
+        cls, experiments: dict[str, Experiment]
+    ) -> dict[str, Experiment]:
         seen: dict[str, str] = {}
         for name in experiments:
             if (other := seen.setdefault(name.casefold(), name)) != name:
@@ -226,9 +235,11 @@ class Config(Section):
         return json.dumps(self.model_dump(exclude_unset=True, exclude=set(but)))
 
 
-def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    paths: Sequence[str | Path], overrides: Mapping[str, object] | None = None
+) -> Config:
     """Later files, and then `overrides`, change what earlier ones set."""
-    merged: dict[str, Any] = {}
+    merged: Keys = {}
     for layer in (*map(_layer, paths), overrides or {}):
         merged = overlaid(merged, layer)
     try:
@@ -242,7 +253,7 @@ def load_config(paths: Sequence[str | Path], overrides: Mapping[str, Any] | None
     return config.model_copy(update={"code": code, "experiments": experiments})
 
 
-def _layer(path: str | Path) -> Mapping[str, Any]:
+def _layer(path: str | Path) -> Keys:
     """An output folder's own study file is about that folder, wherever it has been moved."""
     content, home = read_study_file(path), Path(path).expanduser().parent
     is_replay = Path(path).name == REPLAY_FILE and (home / STATE_FOLDER).is_dir()

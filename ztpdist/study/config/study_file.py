@@ -7,8 +7,12 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.nodes import ScalarNode
 
 from ztpdist.io.writing import write_text
+
+type Keys = dict[str, Any]
+"""A study file or a section of it, whose values have yet to be checked."""
 
 REPLAY_FILE, STATE_FOLDER = "replay.yaml", ".ztpdist"
 """Side by side, these are an output folder's own study file and its private state."""
@@ -32,8 +36,8 @@ class _WrittenFloat(_Written, float):
 
 
 class _Constructor(SafeConstructor):
-    def construct_number(self, node: Any) -> _Written:
-        if node.tag.endswith("int"):
+    def construct_number(self, node: ScalarNode) -> _Written:
+        if str(node.tag).endswith("int"):
             number: _Written = _WrittenInt(self.construct_yaml_int(node))
         else:
             number = _WrittenFloat(self.construct_yaml_float(node))
@@ -45,7 +49,7 @@ for _tag in ("int", "float"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_number)
 
 
-def read_study_file(path: str | Path) -> Mapping[str, Any]:
+def read_study_file(path: str | Path) -> Keys:
     yaml = YAML(typ="safe", pure=True)  # YAML 1.2, in which 1e-3 is a number and 1:30:00 is not.
     yaml.Constructor = _Constructor
     try:
@@ -61,10 +65,10 @@ def read_study_file(path: str | Path) -> Mapping[str, Any]:
         raise ValueError(f"{path}: {where}not valid YAML: {problem}.{hint}") from None
     if not isinstance(content, Mapping):
         raise ValueError(f"{path}: expected keys and values, with experiments among them.")
-    return content
+    return dict(content)
 
 
-def write_study_file(path: Path, content: Mapping[str, Any], heading: str = "") -> None:
+def write_study_file(path: Path, content: Mapping[str, object], heading: str = "") -> None:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda value: True
@@ -72,9 +76,10 @@ def write_study_file(path: Path, content: Mapping[str, Any], heading: str = "") 
     write_text(path, heading + text.getvalue())
 
 
-def overlaid(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+def overlaid(base: Keys, layer: Mapping[str, object]) -> Keys:
     merged = dict(base)
     for key, value in layer.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = overlaid(base[key], value) if nested else value
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            value = overlaid(base[key], value)
+        merged[key] = value
     return merged

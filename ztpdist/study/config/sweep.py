@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from ztpdist.model.generators import DEFAULTS, Generator
-from ztpdist.model.noises import Noise
+from ztpdist.model.noises import NoiseFunction
 from ztpdist.model.samplings import Sampling, seed_for
 from ztpdist.model.simulation import Setting
 from ztpdist.plugins import PluginLoader
 from ztpdist.study.config.axes import Axes, Point, Value, requested_metrics
 from ztpdist.study.config.cells import Group
 from ztpdist.study.config.data import DataSetting
-from ztpdist.study.config.methods import MethodEntry
+from ztpdist.study.config.methods import MethodSpec
 from ztpdist.study.config.schema import Experiment, Precision, Solver
 from ztpdist.study.metrics import Metric
 
@@ -25,12 +25,12 @@ _ALWAYS_DIMENSIONS = ("estimator", "size", "beta", "alpha", "fraction")
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """Points are in C order. A point is None where its entry does not list an option's value.
+    """Points are in C order. A point is None where its spec does not list an option's value.
 
     Attributes:
         given: The experiment, with what it leaves to the study filled in.
         grid: The axes, without the draws and without any setting that nothing uses.
-        option_axes: For each axis that is a swept option, the axis of the entries that it belongs
+        option_axes: For each axis that is a swept option, the axis of the specs that it belongs
             to, and those of them that set it.
         points: The group of each point's first draw.
         draws_at: The number of draws at each point. Under a `precision`, results add to it.
@@ -136,11 +136,11 @@ def check_size(cells: int) -> None:
 def _points(axes: Axes, given: Experiment, seed: int) -> Iterator[Group | None]:
     data = DataSetting.of(given.data.model_dump(exclude_none=True), seed) if given.data else None
     simulated, check_sampling = cache(Setting), cache(Sampling.check)
-    poisson, stated = Noise.of_family("poisson", {}), given.model_fields_set
+    poisson, stated = NoiseFunction.of_family("poisson", {}), given.model_fields_set
 
     def setting_at(at: Point) -> Setting | None:
         generator = axes.find(Generator.find, "generator", at)
-        noise = axes.find(Noise.find, "noise", at) if given.noise else poisson
+        noise = axes.find(NoiseFunction.find, "noise", at) if given.noise else poisson
         if generator is None or noise is None:
             return None
         numbers = generator.arguments({name: at[name] for name in DEFAULTS if name in stated})
@@ -149,9 +149,9 @@ def _points(axes: Axes, given: Experiment, seed: int) -> Iterator[Group | None]:
 
     for values in itertools.product(*axes.values.values()):
         at: Point = dict(zip(axes.values, values, strict=True))
-        entry = axes.find(MethodEntry.find, "estimator", at)
+        spec = axes.find(MethodSpec.find, "estimator", at)
         sampling, setting = axes.find(Sampling.find, "sampling", at), data or setting_at(at)
-        if entry is None or sampling is None or setting is None:
+        if spec is None or sampling is None or setting is None:
             yield None
             continue
         check_sampling(sampling, len(setting.shape))
@@ -161,12 +161,10 @@ def _points(axes: Axes, given: Experiment, seed: int) -> Iterator[Group | None]:
         if (
             rank is None
             and isinstance(setting, Setting)
-            and ("rank" in stated or not entry.has_rank)
+            and ("rank" in stated or not spec.has_rank)
         ):
             rank = setting.rank or setting.generator.declaration.defaults.get("rank")
-        method = entry.for_setting(
-            setting, sampling, at["fraction"], rank, given.solver or Solver()
-        )
+        method = spec.for_setting(setting, sampling, at["fraction"], rank, given.solver or Solver())
         yield Group(setting, at["fraction"], sampling, method)
 
 

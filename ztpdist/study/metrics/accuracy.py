@@ -24,7 +24,7 @@ def relative_error(
     fit: Estimate, truth: Truth | None = None, held_out: LostCounts | None = None
 ) -> float:
     """||estimate - M|| / ||M|| in the Frobenius norm; for a data file, against the real counts in
-    the cells set to zero."""
+    the entries set to zero."""
     if held_out is None:
         assert truth is not None
         return error_against(fit, truth)
@@ -44,7 +44,7 @@ def factor_match_score(
 
 @Metric.built_in(standard=True)
 def total_ratio(held_out: LostCounts | None = None) -> float | None:
-    """Sum of the fitted rates over the known cells, over the real total."""
+    """Sum of the fitted rates over the known entries, over the real total."""
     if held_out is None:
         return None
     known = ~np.isnan(held_out.real)

@@ -7,13 +7,13 @@ from ztpdist.study.metrics import Metric
 
 @Metric.built_in(standard=True)
 def objective(fit: Estimate) -> float | None:
-    """Negative log-likelihood of the cells used, or nuclear norm, at the estimate."""
+    """Negative log-likelihood of the entries used, or nuclear norm, at the estimate."""
     return getattr(fit, "objective", None)
 
 
 @Metric.built_in(standard=True)
 def true_objective(fit: Estimate) -> float | None:
-    """Negative log-likelihood of the cells used, at the true M."""
+    """Negative log-likelihood of the entries used, at the true M."""
     return getattr(fit, "reference_objective", None)
 
 
@@ -37,13 +37,13 @@ def iterations(fit: Estimate) -> int | None:
 
 @Metric.built_in(standard=True)
 def cells_used(fit: Estimate) -> int:
-    """Cells that the method used."""
+    """Entries that the method used."""
     return fit.cells_used
 
 
 @Metric.built_in(standard=True)
 def empty_slices(fit: Estimate) -> int | None:
-    """Slices with no usable cell, which were given the mean of the others."""
+    """Slices with no usable entry, which were given the mean of the others."""
     slices = getattr(fit, "empty_slices", None)
     return sum(map(len, slices)) if isinstance(slices, tuple) else None
 
@@ -56,7 +56,7 @@ def fitted_rank(fit: Estimate) -> int | None:
 
 @Metric.built_in(standard=True)
 def false_share(fit: Estimate, told_mask: bool) -> float | None:
-    """Estimated share of cells that were lost; 0 where a fit found none."""
+    """Estimated share of entries that were lost; 0 where a fit found none."""
     try:
         return None if told_mask else getattr(fit, "false_share", None)
     except ValueError:  # It would take the counts, and they were too many to keep.

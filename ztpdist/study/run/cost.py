@@ -79,10 +79,9 @@ def can_spread(group: Group) -> bool:
 
 
 def disk(setting: Setting | DataSetting) -> float:
-    cells = math.prod(setting.shape)
     count_bytes = (2 + math.log2(1 + 2 * setting.mean_rate) / 2) / 8
     dense = isinstance(setting, Setting) and keeps_dense_rates(setting)
-    return cells * (count_bytes + 7 * dense) + 50e3
+    return math.prod(setting.shape) * (count_bytes + 7 * dense) + 50e3
 
 
 def stored_fit(group: Group, dense: bool = False) -> float:

@@ -1,4 +1,4 @@
-"""The cells that a user's sampling kept. They are stored, so that only a run has to call it."""
+"""The entries that a user's sampling kept. They are stored, so that only a run has to call it."""
 
 import math
 import zlib

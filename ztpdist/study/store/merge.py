@@ -8,18 +8,19 @@ import shutil
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from ztpdist.io.writing import replacing
 from ztpdist.plugins.loader import Declaration, PluginLoader, Reference
+from ztpdist.schema import as_list
 from ztpdist.study.config.cells import NUMERICS, Cell
-from ztpdist.study.config.entries import Entry, labelled
+from ztpdist.study.config.specs import FunctionSpec, labelled
 from ztpdist.study.config.study import Study
+from ztpdist.study.config.study_file import Keys
 from ztpdist.study.store.database import FAILED, CellDatabase, CellRecord, by_name, open_database
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.replay import save_replay, stored_study, written_out
 
-_ENTRIES = ("methods", "generator", "noise", "sampling", "metrics")
+_FUNCTIONS = ("methods", "generator", "noise", "sampling", "metrics")
 _AT_ONCE = 200
 
 
@@ -35,7 +36,7 @@ def merge(folders: Sequence[str | Path], out: str | Path, tolerance: float) -> S
         raise ValueError(f"--tolerance must be a number from 0 up, not {tolerance}.")
     studies = [stored_study(folder) for folder in folders]
     for study in studies:
-        Output(study.output).refuse_links(in_tensors=True)  # Copying would follow them.
+        Output(study.output).refuse_links(in_inputs=True)  # Copying would follow them.
         if target.is_relative_to(study.output.resolve()):
             raise ValueError(f"--out: {out} lies within {study.output}.")
     config = _joined_study(studies) | {"output": str(out)}
@@ -97,7 +98,7 @@ def _describe(study: Study, record: CellRecord) -> str:
     return f"the cell {record.key}, replicate {record.replicate}"
 
 
-def _joined_study(studies: list[Study]) -> dict[str, Any]:
+def _joined_study(studies: list[Study]) -> Keys:
     joined = written_out(studies[0])
     for study in studies[1:]:
         other = written_out(study)
@@ -118,15 +119,15 @@ def _joined_study(studies: list[Study]) -> dict[str, Any]:
     return joined
 
 
-def _joined_experiment(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+def _joined_experiment(ours: Keys, theirs: Keys) -> Keys:
     if "noise" in ours or "noise" in theirs:
         ours, theirs = (keys | {"noise": keys.get("noise", ["poisson"])} for keys in (ours, theirs))
     if lone := sorted(ours.keys() ^ theirs.keys()):
         raise ValueError(f"only one of the two has {lone[0]}.")
-    joined: dict[str, Any] = {}
+    joined: Keys = {}
     for key, value in ours.items():
-        if key in _ENTRIES:
-            joined[key] = _joined_entries(value, theirs[key], sweeps=key != "metrics")
+        if key in _FUNCTIONS:
+            joined[key] = _joined_specs(value, theirs[key], sweeps=key != "metrics")
         elif isinstance(value, list):
             joined[key] = _union(value, theirs[key])
         elif isinstance(value, int) and isinstance(theirs[key], int):
@@ -138,34 +139,31 @@ def _joined_experiment(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str
     return joined
 
 
-def _joined_entries(ours: list[Any], theirs: list[Any], sweeps: bool) -> list[Any]:
-    joined = labelled([*map(Entry.model_validate, ours)])
-    for name, entry in labelled([*map(Entry.model_validate, theirs)]).items():
-        first = joined.setdefault(name, entry)
-        if (first.reference, first.options) == (entry.reference, entry.options):
+def _joined_specs(ours: list[object], theirs: list[object], sweeps: bool) -> list[object]:
+    joined = labelled([*map(FunctionSpec.model_validate, ours)])
+    for name, spec in labelled([*map(FunctionSpec.model_validate, theirs)]).items():
+        first = joined.setdefault(name, spec)
+        if (first.reference, first.options) == (spec.reference, spec.options):
             continue
         if (
             not sweeps
-            or first.reference != entry.reference
-            or first.options.keys() != entry.options.keys()
+            or first.reference != spec.reference
+            or first.options.keys() != spec.options.keys()
         ):
             raise ValueError(f"its {name} differs.")
         options = {
-            option: value
-            if value == entry.options[option]
-            else _union(value, entry.options[option])
+            option: value if value == spec.options[option] else _union(value, spec.options[option])
             for option, value in first.options.items()
         }
         joined[name] = first.model_copy(update={"settings": json.dumps(options)})
-    return [entry.written() for entry in joined.values()]
+    return [spec.written() for spec in joined.values()]
 
 
-def _union(ours: Any, theirs: Any) -> list[Any]:
-    ours, theirs = (values if isinstance(values, list) else [values] for values in (ours, theirs))
-    return ours + [value for value in theirs if value not in ours]
+def _union(ours: object, theirs: object) -> list[object]:
+    return [*as_list(ours), *(value for value in as_list(theirs) if value not in as_list(ours))]
 
 
-def _join_code(studies: list[Study], config: dict[str, Any], output: Output) -> None:
+def _join_code(studies: list[Study], config: Keys, output: Output) -> None:
     """Save modules and files with which each function is as it was in every folder that used it."""
     declarations: dict[Reference, Declaration] = {}
     fingerprints: dict[Reference, str] = {}

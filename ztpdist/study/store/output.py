@@ -104,11 +104,12 @@ class Output:
     def check_format(self) -> None:
         self._read()
 
-    def refuse_links(self, in_tensors: bool = False) -> None:
+    def refuse_links(self, in_inputs: bool = False) -> None:
         """A link among our own files would turn a write into one outside the folder."""
         folders = [self.state, self.logs, self.figures, *self.folder.glob("*.zarr")]
         paths = [self.tensors, *self.folder.glob(f"{self.database.name}*"), *folders]
-        within = (folder.rglob("*") for folder in folders + [self.tensors, self.code] * in_tensors)
+        paths += [self.code] * in_inputs
+        within = (folder.rglob("*") for folder in folders + [self.tensors, self.code] * in_inputs)
         if link := next(filter(Path.is_symlink, itertools.chain(paths, *within)), None):
             raise ValueError(
                 f"{link} is a symbolic link, and ztpdist writes through none. "
@@ -117,7 +118,7 @@ class Output:
 
     def claim(self, experiments: list[str]) -> None:
         self.check_ownership(experiments)
-        self.refuse_links(in_tensors=True)
+        self.refuse_links(in_inputs=True)
         self.state.mkdir(parents=True, exist_ok=True)
         made = sorted({*self._read().get("experiments", []), *experiments})
         write_text(

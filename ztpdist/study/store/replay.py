@@ -15,7 +15,7 @@ from ztpdist.plugins.read_only import ReadOnlyLoader, StoredLoader
 from ztpdist.study.config.data import is_stored_tensor
 from ztpdist.study.config.schema import Config, load_config
 from ztpdist.study.config.study import Study
-from ztpdist.study.config.study_file import write_study_file
+from ztpdist.study.config.study_file import Keys, write_study_file
 from ztpdist.study.store.manifest import Manifest
 from ztpdist.study.store.output import Output
 
@@ -26,7 +26,7 @@ _HEADING = """\
 """
 
 
-def written_out(study: Study) -> dict[str, Any]:
+def written_out(study: Study) -> Keys:
     """The study with nothing left to our defaults or to files outside its output folder."""
     config, experiments = study.config, {}
     for sweep in study.sweeps:
@@ -78,7 +78,8 @@ def stored_study(folder: str | Path) -> Study:
             else f"{folder} is not the output folder of a study."
         )
     output.check_format()
-    config = load_config([output.replay], {"output": str(output.folder)})
+    # Whatever its study file says, a folder that was received names no files outside itself.
+    config = load_config([output.replay], {"output": str(output.folder), "code": output.code.name})
     for experiment in config.experiments.values():
         data: Any = experiment.data
         if data and not is_stored_tensor(data.file):  # Any other file could be of any kind.

@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import (
     AfterValidator,
@@ -22,7 +22,7 @@ type Value = str | float | tuple[int, ...]
 """One value of an axis."""
 
 
-class Entry(BaseModel):
+class FunctionSpec(BaseModel):
     """`ztp`, `my_lab:smooth`, or `{name: mine, use: "my_lab:smooth", width: 2}`."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
@@ -34,7 +34,7 @@ class Entry(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_the_file(cls, given: Any) -> Any:
+    def _from_the_file(cls, given: object) -> object:
         if isinstance(given, cls):
             return given
         options = dict(given) if isinstance(given, Mapping) else {"use": given}
@@ -55,7 +55,7 @@ class Entry(BaseModel):
         return {"use": use, "name": name, "settings": settings, "files": files}
 
     @model_serializer
-    def written(self) -> str | dict[str, Any]:
+    def written(self) -> str | Options:
         named = {"name": self.name} if self.name else {}
         rest = self.options | ({"files": list(self.files)} if self.files else {})
         return {**named, "use": self.use, **rest} if named or rest else self.use
@@ -69,10 +69,10 @@ class Entry(BaseModel):
         return json.loads(self.settings)
 
     @property
-    def swept(self) -> dict[str, list[Any]]:
+    def swept(self) -> dict[str, list[object]]:
         return {name: values for name, values in self.options.items() if isinstance(values, list)}
 
-    def values_of(self, option: str) -> list[Any]:
+    def values_of(self, option: str) -> list[object]:
         return self.swept.get(option, [self.options[option]] if option in self.options else [])
 
 
@@ -102,52 +102,56 @@ def _plain(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-Entries = Annotated[tuple[Entry, ...], BeforeValidator(as_list), AfterValidator(distinct)]
+FunctionSpecs = Annotated[
+    tuple[FunctionSpec, ...], BeforeValidator(as_list), AfterValidator(distinct)
+]
 
 
-def entries(*uses: str) -> tuple[Entry, ...]:
-    return tuple(map(Entry.model_validate, uses))
+def specs(*uses: str) -> tuple[FunctionSpec, ...]:
+    return tuple(map(FunctionSpec.model_validate, uses))
 
 
-def labelled(listed: Iterable[Entry]) -> dict[str, Entry]:
+def labelled(listed: Iterable[FunctionSpec]) -> dict[str, FunctionSpec]:
     """By name, or else by what they use, with their options where that alone would not do."""
-    uses, found = Counter(entry.use for entry in listed if not entry.name), {}
-    for entry in listed:
-        label = entry.name or with_options(entry.use, entry.options if uses[entry.use] > 1 else {})
+    uses, found = Counter(spec.use for spec in listed if not spec.name), {}
+    for spec in listed:
+        label = spec.name or with_options(spec.use, spec.options if uses[spec.use] > 1 else {})
         if label in found:
-            raise ValueError(f"Two entries are called {label!r}. Give each a name of its own.")
-        found[label] = entry
+            raise ValueError(f"Two items are called {label!r}. Give each a name of its own.")
+        found[label] = spec
     return found
 
 
 class Choices:
-    """The entries under one key of an experiment, as axes: theirs, and one for each swept option.
+    """The specs under one key of an experiment, as axes: theirs, and one for each swept option.
 
-    An option's axis has the values of all the entries that set it.
+    An option's axis has the values of all the specs that set it.
     """
 
-    def __init__(self, axis: str, listed: tuple[Entry, ...], taken: Collection[str]) -> None:
-        self.axis, self.entries = axis, labelled(listed)
-        self.axes: dict[str, tuple[Value, ...]] = {axis: tuple(self.entries)}
+    def __init__(self, axis: str, listed: tuple[FunctionSpec, ...], taken: Collection[str]) -> None:
+        self.axis, self.specs = axis, labelled(listed)
+        self.axes: dict[str, tuple[Value, ...]] = {axis: tuple(self.specs)}
         self.option_axes: dict[str, str] = {}
-        for option in dict.fromkeys(option for entry in listed for option in entry.swept):
-            values = [value for entry in listed for value in entry.values_of(option)]
-            if not all(type(value) in (int, float) for value in values):
-                values = [*map(_text, values)]
+        for option in dict.fromkeys(option for spec in listed for option in spec.swept):
+            values = [value for spec in listed for value in spec.values_of(option)]
+            numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
+            labels: Sequence[Value] = (
+                numbers if len(numbers) == len(values) else [*map(_text, values)]
+            )
             name = f"{axis}_{option}" if option.casefold() in taken else option
-            self.option_axes[option], self.axes[name] = name, tuple(dict.fromkeys(values))
+            self.option_axes[option], self.axes[name] = name, tuple(dict.fromkeys(labels))
 
     def at(self, point: Mapping[str, Value]) -> tuple[Reference, Options] | None:
-        """What to use and its options. None where the entry does not list an option's value."""
-        entry = self.entries[str(point[self.axis])]
-        options = entry.options
+        """What to use and its options. None where the spec does not list an option's value."""
+        spec = self.specs[str(point[self.axis])]
+        options = spec.options
         for option in options.keys() & self.option_axes:
-            wanted, values = point[self.option_axes[option]], entry.values_of(option)
+            wanted, values = point[self.option_axes[option]], spec.values_of(option)
             found = [v for v in values if (_text(v) if isinstance(wanted, str) else v) == wanted]
             if not found:
                 return None
             options[option] = found[0]
-        return entry.reference, options
+        return spec.reference, options
 
 
 def _text(value: object) -> str:
