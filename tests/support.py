@@ -49,7 +49,7 @@ class StudyFolder:
         (self.folder / "brake.py").write_text(BRAKE)
         (self.folder / "slow").touch()
         brake = {"name": "brake", "use": "brake:brake", "flag": str(self.folder / "slow")}
-        return self.write(**config, metrics=[brake])
+        return self.write(**{"cluster": {"memory": "2G"}} | config, metrics=[brake])  # On workers.
 
     def hurry(self):
         (self.folder / "slow").unlink()
@@ -89,7 +89,8 @@ class StudyFolder:
 
         steps.generate(study, RunSpec.of(study), 1)
         Output(study.output).set_runner(None)
-        with patch.multiple(fitting, _is_trifling=lambda *_: True, run_batch=run_pickled):
+        here = {"run_batch": run_pickled, "_run_apart": run_pickled, "_is_small": lambda *_: True}
+        with patch.multiple(fitting, **here):
             fitting.fit_study(study, 1)
         gather(study)
         return study

@@ -91,10 +91,11 @@ def test_mistaken_files_stop_the_run(outside, capsys, entry, message):
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
-def test_the_manuals_r_script_is_raced_on_a_worker(here, monkeypatch):
+@pytest.mark.parametrize("cluster", ["", "cluster: {memory: 2G}"], ids=["small", "on workers"])
+def test_the_manuals_r_script_is_raced(here, monkeypatch, cluster):
     page = (ROOT / "docs/own-parts.md").read_text()
     for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", page, re.DOTALL):
-        Path(name).write_text(text)
+        Path(name).write_text(text + cluster * name.endswith("yaml"))
     Path("scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(here.folder / "scratch"))
     errors = ztpdist.run_study("with_r.yaml", cores=1)["race"].relative_error

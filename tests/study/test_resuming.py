@@ -1,5 +1,6 @@
 """Runs that are killed, starved or crashed, and then resumed."""
 
+import multiprocessing
 import os
 import resource
 import signal
@@ -15,9 +16,11 @@ from strangers import listening
 from support import StudyFolder, wait_until
 
 import ztpdist
-from ztpdist.cli import main
-from ztpdist.study.run import progress
+from ztpdist.cli import main, steps
+from ztpdist.study.pipeline import RunSpec
+from ztpdist.study.run import fitting, progress
 from ztpdist.study.run.progress import describe_status
+from ztpdist.study.store.database import open_database
 from ztpdist.study.store.output import Output
 from ztpdist.study.store.processes import Process
 
@@ -168,3 +171,15 @@ def test_a_running_scheduler_and_spread_cells_give_the_same_errors(here, expecte
         assert len(cluster.scheduler_info["workers"]) == 2
     xr.testing.assert_equal(results.relative_error, expected.sel(replicate=[0]))
     assert (results.kept == results.fraction).all()
+
+
+def test_a_small_study_gives_up_on_a_slow_function_and_leaves_no_process(here, monkeypatch):
+    (here.folder / "lab.py").write_text("import time\ndef slow(counts): time.sleep(600)\n")
+    study = here.write(replicates=1, methods="lab:slow", experiments=LONG["experiments"]).load()
+    steps.generate(study, RunSpec.of(study), 1)
+    monkeypatch.setattr(fitting, "_SECONDS_TO_GIVE_UP", 1)
+    with open_database(here.output / "cells.sqlite", write=True) as records:
+        assert not fitting._fit_without_workers(
+            study, dict.fromkeys(study.replicates, (0,)), records
+        )
+    wait_until(lambda: not multiprocessing.active_children(), 10)

@@ -1,7 +1,14 @@
 """Dask clusters that only their owner can use. They know nothing of studies."""
 
+import os
 from pathlib import Path
 from typing import Protocol
+
+
+def use_one_thread_each() -> None:
+    """For every process started from now on. Snakemake sets these to the rule's threads."""
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
 
 
 class RunFolders(Protocol):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from typing import Any
 import dask
 from distributed import Client
 
-from ztpdist.cluster import RunFolders
+from ztpdist.cluster import RunFolders, use_one_thread_each
 from ztpdist.cluster.config import ClusterConfig
 from ztpdist.cluster.local import local_cluster
 from ztpdist.cluster.security import secrets_folder, write_secret
@@ -39,7 +38,6 @@ _DASK_SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
-_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LOCAL_WAIT_MINUTES = 5
 
 
@@ -78,8 +76,7 @@ class WorkerPool:
 def connect(config: ClusterConfig, cores: int, output: RunFolders) -> Iterator[WorkerPool]:
     if config.dashboard and not find_spec("bokeh"):
         raise ValueError("cluster: the dashboard needs bokeh. Install it, or remove the key.")
-    # Snakemake sets these to the rule's threads, and every worker, on SLURM too, inherits them.
-    os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
+    use_one_thread_each()  # Workers on SLURM inherit this too.
     _allow_many_connections()
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_DASK_SETTINGS))
