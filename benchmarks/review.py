@@ -25,12 +25,14 @@ SITE = "Warendorfer Straße"
 
 def opened(browser):
     """The page, and the seconds until its controls work and until its first charts are drawn."""
-    page, seconds = browser.new_page(), []
+    page = browser.new_page()
+    page.add_init_script(
+        "new MutationObserver(changes => changes.forEach(({target}) => target.tagName == 'HTML' &&"
+        "performance.mark('state'))).observe(document, {subtree: true, attributeFilter: ['class']})"
+    )
     page.goto(Path("out/report.html").resolve().as_uri(), wait_until="commit")
-    for state in ("ready", "drawn"):
-        page.wait_for_selector(f"html.{state}")
-        seconds.append(page.evaluate("performance.now()") / 1000)
-    return page, seconds
+    page.wait_for_selector("html.drawn")
+    return page, page.evaluate("performance.getEntriesByName('state').map(m => m.startTime / 1000)")
 
 
 def size_and_speed(browser):
@@ -46,7 +48,7 @@ def size_and_speed(browser):
     for _ in range(5):
         page, seconds = opened(browser)
         _, choosing = common.timed(page.locator("[value=replace]").first.dispatch_event, "click")
-        times.append([*seconds, choosing])
+        times.append([*seconds[:2], choosing])
         page.close()
     print("Median seconds to the controls, the charts and a choice:", np.median(times, 0).round(2))
 

@@ -112,7 +112,7 @@ def _undecided(filled: TimedImputation) -> tuple[bool, str]:
     moved = np.abs(other.kept + other.added - filled.kept - filled.added).sum(time)
     if series := np.count_nonzero(moved > np.maximum(_MATERIAL * totals, 1)):
         return False, (
-            f"Undecided events could move the totals of {series:,} series by over "
+            f"In {series:,} of the series, undecided events could move the total by over "
             f"{_MATERIAL:.1%}. Decide them in the report."
         )
     return True, f"No undecided event could move a series' total by over {_MATERIAL:.1%}."

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ztpdist.data.cells import sums_by
 from ztpdist.data.groups import Grouping, entries_of
 from ztpdist.data.labels import Labels
 from ztpdist.results.imputation import Imputation
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SWEEPS, _TOLERANCE = 5000, 1e-9  # Of the index. Sites that overlap well need a few dozen sweeps.
+_DRAWS, _SMALL = 24, 0.01  # They give a margin to within 15%, from steps small enough to be linear.
 
 
 def like_for_like(
@@ -60,23 +62,28 @@ def like_for_like(
         before[in_order[1:]], after[in_order[:-1]] = in_order[:-1], in_order[1:]
         paired = serving & serving[:, before] & (before >= 0)[:, None]
         new, old = totals(paired, each), totals(paired[:, after] & (after >= 0)[:, None], after)
-        ratio = central = _ratio(new[0], old[0])
+        ratio, (low, high) = _ratio(new[0], old[0]), _interval(new, old)
     else:
         before = np.full(periods.count, first := periods.place(base))
         new = totals(serving & (serving.sum(axis=1, keepdims=True) > 1), each)
         old = np.repeat(new[:, first :: periods.count], periods.count, axis=1)
-        counts, known = np.zeros((2, *serving.shape))
-        for sums, cells in ((counts, filled.kept + filled.added), (known, filled.missing < 0.5)):
-            np.add.at(sums, (series, number, slot), timeline.fold(cells, 0)[:, columns] * 1.0)
+        units = np.full((len(groups), timeline.steps), -1)
+        units[:, columns] = np.ravel_multi_index((series, number, slot), serving.shape)
+        units = timeline.unfold(units + 1) - 1
+        _, counts, least, most = Imputation.sums(filled, units, serving.size, level)
+        counts, margins = counts.reshape(serving.shape), (most - least).reshape(serving.shape) / 2
         central = _index(counts, serving, groups, first)
+        direct = _ratio(_interval(new, old), _ratio(new[0], old[0]), 1)
+        with np.errstate(divide="ignore"):
+            widths = np.hypot(
+                np.log(direct), _linked_margin(counts, margins, serving, groups, first)
+            )
         # As in TRIM, a series that was not counted in a period has no say in that period's index.
-        ratio = _index(counts, serving & known.any(axis=2, keepdims=True), groups, first)
+        counted = sums_by(units, filled.missing < 0.5, serving.size).reshape(serving.shape)
+        ratio = _index(counts, serving & counted.any(axis=2, keepdims=True), groups, first)
         ratio = np.where(np.isnan(ratio), central, ratio)
-
-    low, high = _interval(new, old)
-    ends = central * _ratio(np.array([low, high]), _ratio(new[0], old[0]), 1)
-    low = np.minimum(ratio, ends[0])
-    high = np.maximum(ratio, np.where(central == 0, high, ends[1]))
+        low, high = central * np.exp(widths * [[-1], [1]])
+        low, high = np.minimum(low, ratio), np.maximum(high, ratio)
     low, high = np.where(np.resize(before == each, grouping.count), ratio, [low, high])
 
     whole = np.bincount(grouping.index.ravel(), (filled.kept + filled.added).ravel())
@@ -147,6 +154,25 @@ def _index(counts: np.ndarray, used: np.ndarray, groups: np.ndarray, base: int) 
         if np.allclose(index, last, _TOLERANCE, 0):
             break
     return _ratio(np.where(linked, index, np.nan), index[:, [base]]).ravel()
+
+
+def _linked_margin(
+    counts: np.ndarray, margins: np.ndarray, used: np.ndarray, groups: np.ndarray, base: int
+) -> np.ndarray:
+    """That of the index's logarithm from the counts that link a period to the base.
+
+    It is what errors of these `margins` do to the index beyond what they do to the two totals.
+    """
+
+    def beyond(counts: np.ndarray) -> np.ndarray:
+        totals = np.zeros((groups.max() + 1, used.shape[1]))
+        np.add.at(totals, groups, (counts * (used & (used.sum(1, keepdims=True) > 1))).sum(axis=2))
+        return _ratio(_index(counts, used, groups, base), _ratio(totals, totals[:, [base]]).ravel())
+
+    rng, central = np.random.default_rng(0), beyond(counts)
+    drawn = (counts + _SMALL * margins * rng.choice([-1, 1], used.shape) for _ in range(_DRAWS))
+    moves = [_ratio(beyond(other.clip(0)), central, 1) - 1 for other in drawn]
+    return np.nan_to_num(np.sqrt(np.mean(np.square(moves), axis=0))) / _SMALL
 
 
 def _with_margins(

@@ -7,6 +7,7 @@ function figure(element, options) {
   const plot = Bokeh.Plotting.figure({sizing_mode: "stretch_both", tools: [], toolbar_location: null, ...options});
   plot.xgrid.visible = false;
   plot.yaxis.minor_tick_line_color = plot.xaxis.minor_tick_line_color = null;
+  plot.xaxis.major_label_policy = new Bokeh.NoOverlap();
   plot.yaxis.axis_label_text_font_style = "normal";
   const show = async () => {
     const view = await Bokeh.Plotting.show(plot, element);
@@ -58,32 +59,33 @@ async function seriesChart(element, view, stretch, onSelect) {
   if (onSelect) {
     plot.add_tools(new Bokeh.BoxSelectTool({dimensions: "width", renderers: []}));
     plot.on_event("selectiongeometry", ({geometry: {x0, x1}}) => {
-      const at = x => clamp(positions.findLastIndex(position => position <= x), 0, steps - 1);
+      const at = x => labelled.findLast(step => position(step) <= x) ?? labelled[0];
       onSelect({start: at(Math.min(x0, x1)), stop: at(Math.max(x0, x1)) + 1});
     });
   }
 
   function draw(view, stretch) {
-    const own = summed(view.where), size = binning(view.stop - view.start, clamp(element.clientWidth / 2.5, 150, 400));
+    const size = binning(view.stop - view.start, clamp(element.clientWidth / 2.5, 150, 400));
+    const first = view.start - view.start % size, own = summed({...view, start: first, stop: view.stop + size});
     const inside = stretch && stretch.start >= view.start && stretch.stop <= view.stop;
     const factor = scale(own.usual, own.peers, view, inside && stretch) || scale(own.usual, own.peers, view);
     const alone = seriesIn(view.where).length === data.seriesGroup.length;
     const points = {x: [], peers: [], expected: [], recorded: []};
-    for (let start = view.start - view.start % size; start < view.stop; start += size) {
+    for (let start = first; start < view.stop; start += size) {
       const part = name => own[name].subarray(...columnsOf({start, stop: start + size}));
       const values = part("recorded").filter(value => value >= 0);
       const stretched = size / Math.min(size, steps - start);  // The record may end inside the last.
-      points.x.push(positions[start]);
+      points.x.push(position(start));
       points.recorded.push(values.length ? stretched * sum(values) : NaN);
       points.expected.push(stretched * sum(part("expected")));
       points.peers.push(alone ? NaN : stretched * factor * sum(part("peers")));
     }
     const highest = Math.max(1, ...[...points.recorded, ...points.expected].filter(Number.isFinite));
-    for (const [name, values] of Object.entries(points)) values.push(name === "x" ? positions[view.stop] : values.at(-1));
+    for (const [name, values] of Object.entries(points)) values.push(name === "x" ? position(view.stop) : values.at(-1));
     source.data = points;
-    x_range.setv({start: positions[view.start], end: positions[view.stop]});
+    x_range.setv({start: position(view.start), end: position(view.stop)});
     y_range.setv({start: -0.03 * highest, end: 1.08 * highest});
-    shade.setv({visible: !!stretch, left: positions[stretch?.start ?? 0], right: positions[stretch?.stop ?? 0]});
+    shade.setv({visible: !!stretch, left: position(stretch?.start ?? 0), right: position(stretch?.stop ?? 0)});
     plot.yaxis.axis_label = `Per ${duration(size)}`;
   }
   draw(view, stretch);

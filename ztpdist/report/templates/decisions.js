@@ -11,8 +11,11 @@ const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 // All pages on a disk share one store. This tells the same counts from others with their labels.
 function fingerprint({where, start, stop}) {
-  const counts = summed(where).recorded;
-  const part = (start, stop) => sum(counts.subarray(...columnsOf({start, stop})).filter(value => value > 0));
+  function part(start, stop) {
+    const [first, last] = columnsOf({start, stop});
+    const rows = seriesIn(where).map(row => recorded.subarray(row * columns + first, row * columns + last));
+    return sum(rows.map(counts => sum(counts.filter(count => count > 0))));
+  }
   const margin = 8 * data.day;
   return [part(start, stop), start ? part(Math.max(start - margin, 0), start) : part(stop, stop + margin)];
 }
@@ -42,18 +45,19 @@ function continues(event, entry, stretch) {
     && event.start <= stretch.stop + data.day && shared >= 0.8 * (event.stop - event.start);
 }
 
-// Those that this fit was given are kept too, for the report of a fit that was not.
+// Decisions about other counts stay in the store, and so do those that this fit was given.
 const elsewhere = [];
 for (const entry of stored()) {
   const stretch = located(entry);
-  const given = stretch && data.known.some(row => same([row.where, row.start, row.stop], Object.values(stretch)));
-  const event = stretch && data.events.find(event => continues(event, entry, stretch) && (event.undecided || !given));
-  if (event && (!given || event.stop > stretch.stop)) event.choice = entry.choice;
-  else if (stretch && (!given || entry.known === JSON.stringify(data.known))) {
-    const settled = data.events.find(event => continues(event, entry, stretch));
-    if (settled) settled.choice = entry.choice;
-    else marks.push({...stretch, kind: entry.kind, choice: entry.choice});
-  } else elsewhere.push(entry);
+  const event = stretch && data.events.find(event => continues(event, entry, stretch));
+  const given = stretch && entry.known !== JSON.stringify(data.known)
+    && data.known.some(row => same([row.where, row.start, row.stop], Object.values(stretch)));
+  if (!stretch || given) elsewhere.push(entry);
+  if (given) {
+    const sequel = data.events.find(event => event.undecided && event.start >= stretch.stop && continues(event, entry, stretch));
+    if (sequel) sequel.choice = entry.choice;
+  } else if (event) event.choice = entry.choice;
+  else if (stretch) marks.push({...stretch, kind: entry.kind, choice: entry.choice});
 }
 
 // False if the browser keeps nothing, as in some private windows.
@@ -86,7 +90,7 @@ function adjustments() {
 
   for (const mark of marks) {
     // The model's expected count has followed a fault that it did not see, so the peers are asked.
-    const {peers} = summed(mark.where), view = around(mark), [first, last] = columnsOf(mark);
+    const view = around(mark), {peers} = summed(view), [first, last] = columnsOf(mark);
     const guide = seriesIn(mark.where).length < data.seriesGroup.length ? peers : peers.fill(1);
     for (const row of seriesIn(mark.where)) {
       const factor = scale(guide.map((_, column) => usual(row * columns + column)), guide, view, mark) || 0;

@@ -30,10 +30,12 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 const instant = step => Date.parse(times[step].replace(" ", "T").padEnd(16, "T00:00") + "Z");
 const pace = data.dated ? (instant(labelled.at(-1)) - instant(labelled[0])) / (labelled.at(-1) - labelled[0]) : 1;
-const positions = new Float64Array(steps + 1);
-positions[0] = data.dated ? instant(labelled[0]) - pace * labelled[0] : 0;
-for (let step = 1; step <= steps; step++) {
-  positions[step] = data.dated && times[step] ? instant(step) : positions[step - 1] + pace;
+
+// Where a step begins on a chart's axis.
+function position(step) {
+  if (!data.dated) return step;
+  const known = times[step] ? step : labelled.findLast(other => other < step) ?? labelled[0];
+  return instant(known) + pace * (step - known);
 }
 
 function seriesIn(where) {
@@ -47,26 +49,30 @@ const corrected = cell => (recorded[cell] || 0) + added[cell];
 // A peer with no value stands at its expected count, so that one which ends makes no step.
 const usual = cell => Number.isNaN(recorded[cell]) ? expected[cell] : corrected(cell);
 const network = new Float64Array(columns);
-for (let cell = 0; cell < recorded.length; cell++) network[cell % columns] += usual(cell);
+data.seriesGroup.forEach((_, row) => {
+  for (let column = 0; column < columns; column++) network[column] += usual(row * columns + column);
+});
 
-// The sums over some series, for each column. Their peers are all the others.
-function summed(where) {
+// The sums over the series of a stretch, for each of its columns. Their peers are all the others.
+function summed(stretch) {
   const own = {
     recorded: new Float64Array(columns).fill(NaN),
     expected: new Float64Array(columns),
     usual: new Float64Array(columns),
   };
-  for (const row of seriesIn(where)) {
-    for (let column = 0, cell = row * columns; column < columns; column++, cell++) {
+  const [first, last] = columnsOf(stretch), peers = new Float64Array(columns);
+  for (const row of seriesIn(stretch.where)) {
+    for (let column = first, cell = row * columns + first; column < last; column++, cell++) {
       if (!Number.isNaN(recorded[cell])) own.recorded[column] = (own.recorded[column] || 0) + recorded[cell];
       own.expected[column] += expected[cell];
       own.usual[column] += usual(cell);
     }
   }
-  return {...own, peers: network.map((all, column) => Math.max(all - own.usual[column], 0))};
+  for (let column = first; column < last; column++) peers[column] = Math.max(network[column] - own.usual[column], 0);
+  return {...own, peers};
 }
 
-const columnsOf = ({start, stop}) => [Math.floor(start / data.width), Math.ceil(stop / data.width)];
+const columnsOf = ({start, stop}) => [Math.floor(start / data.width), Math.min(Math.ceil(stop / data.width), columns)];
 
 // A stretch with the weeks around it, or with a few days if it lasts only hours.
 function around({where, start, stop}) {

@@ -91,7 +91,7 @@ form.onsubmit = submit => {
   update();
 };
 
-// The events. Each chart is drawn as it comes near, and the first ones anyway, to be printed.
+// The events. Each chart is drawn as it comes near, and those not folded away anyway, to be printed.
 
 const drawn = new Map();
 let queue = Promise.resolve();
@@ -141,10 +141,9 @@ function drawChange() {
 look(view);
 refresh();
 document.documentElement.classList.add("ready");
-const first = [...data.events.keys()].filter(number => data.events[number].undecided);
-if (first.length) await drawCard(first[0]);
+const [first, ...others] = [...cards.keys()].filter(number => !cards[number].closest("details"));
+if (first !== undefined) await drawCard(first);
 drawView = await seriesChart(byId("viewer-chart"), view, selected, span => look(view, span));
 if (byId("change")) await drawChange();
 document.documentElement.classList.add("drawn");
-const PRINTED = 20;
-for (const number of first.slice(1, PRINTED)) await new Promise(setTimeout).then(() => drawCard(number));
+for (const number of others) await new Promise(setTimeout).then(() => drawCard(number));
