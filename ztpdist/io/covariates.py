@@ -39,9 +39,11 @@ def read_covariates(source: Source, timeline: Timeline) -> pd.DataFrame:
     with opened(source, options) as sheet:
         if not isinstance(sheet, Sheet):
             raise ValueError("covariates must be a table with a column of times.")
+        if len(sheet.header) < 2:
+            raise ValueError("covariates need a column of times, and at least one of values.")
         loaded = sheet.load(range(len(sheet.header)))
         loaded = loaded[np.any([columns.texts(loaded[at]) != "" for at in loaded], axis=0)]
-        own = [at for at, name in enumerate(sheet.header) if fold(name) not in series]
+        own = [at for at, name in enumerate(sheet.header) if fold(name) not in series] or [0]
         names = {fold(labels.modes[timeline.modes[0]]), "time", "date"}
         when = next((at for at in own if fold(sheet.header[at]) in names), own[0])
         for at, name in enumerate(sheet.header):
@@ -50,8 +52,6 @@ def read_covariates(source: Source, timeline: Timeline) -> pd.DataFrame:
                 table[series[fold(name)]] = labels.index(series[fold(name)], texts.to_numpy(str))
             elif at != when:
                 table[f"covariate {name}"] = _values(texts, name)
-        if len(own) < 2:
-            raise ValueError("covariates need a column of times, and at least one of values.")
         if timeline.times is None:
             mode = labels.modes[timeline.modes[0]]
             index = pd.Index(as_times(labels.values[timeline.modes[0]])).astype(str)
@@ -64,9 +64,11 @@ def read_covariates(source: Source, timeline: Timeline) -> pd.DataFrame:
 def _values(texts: pd.Series, name: str) -> np.ndarray:
     """Numbers if most entries are, with any others as gaps. Otherwise words."""
     texts = texts.astype(object).mask(texts == "")
-    readings = (texts.str.replace(",", ""), texts.str.replace(".", "").str.replace(",", "."))
-    comma = texts.str.contains(r",(?:\d\d?|\d{4,})$").any()  # No thousands are written so.
-    numbers = pd.to_numeric(readings[int(comma)], errors="coerce").to_numpy(float)
+    digits = texts.str.normalize("NFKC").str.replace(r"[\s']", "", regex=True).str.replace("−", "-")
+    digits = digits.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
+    if digits.str.contains(r",(?:\d\d?|\d{4,})$").any():  # No thousands are written so.
+        digits = digits.str.replace(".", "").str.replace(",", ".")
+    numbers = pd.to_numeric(digits.str.replace(",", ""), errors="coerce").to_numpy(float)
     if np.isfinite(numbers).sum() >= 0.5 * texts.count():
         return np.where(np.isfinite(numbers), numbers, np.nan)
     if texts.nunique() > MAX_WORDS:

@@ -26,7 +26,7 @@ def read(path: Path, options: ReadOptions) -> Sheet:
         lines = [line[: 10**7] for line in itertools.islice(stream, headers.WITHIN)]
     by_r = bool(lines) and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', lines[0])  # R's write.table.
     found = {m: headers.find(_rows(lines, m), options) for m in (" " if by_r else _SEPARATORS)}
-    separator = max(found, key=lambda mark: found[mark].merit)
+    separator = max(found, key=lambda mark: (found[mark].merit, -found[mark].row))
     _, row, header = found[separator]
 
     def load(needed: Sequence[int], rows: int | None = None) -> pd.DataFrame:
