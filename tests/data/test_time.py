@@ -58,3 +58,10 @@ def test_folding_sorts_time_and_unfolding_undoes_it(order, seed):
     ordered = tensor.sortby(["date", "hour"]).transpose("site", "date", "hour").values
     assert np.array_equal(matrix[~np.isnan(matrix)], ordered.ravel())
     assert np.array_equal(timeline.unfold(matrix), tensor)
+
+
+def test_a_column_with_no_label_is_named_from_inside_its_run():
+    dates = pd.date_range("2024-01-01", periods=20).delete([7, 8]).to_numpy()
+    timeline, gap = Timeline.of(Labels(("date",), (dates,))), np.array([7, 8])
+    assert (timeline.moment_at(gap) == np.datetime64("2024-01-10")).all()
+    assert (timeline.moment_at(gap, last=True) == np.datetime64("2024-01-07")).all()

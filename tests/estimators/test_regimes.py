@@ -107,6 +107,7 @@ def test_a_check_keeps_decisions_and_tells_new_events_from_old_ones(true):
         ("B", "low", True),
         ("F", "out_of_service", True),
     }
+    assert not fit.check(counts[:5, 150:], known=checked.events()).events().new.any()
     assert of_first_site(checked).total == pytest.approx(float(true[0, 150:].sum()), rel=0.08)
 
 

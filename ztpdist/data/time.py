@@ -216,10 +216,11 @@ class Timeline:
         )
         return np.fromiter(zip(*(grid.ravel() for grid in grids), strict=True), object)
 
-    def moment_at(self, columns: np.ndarray) -> np.ndarray:
-        labelled = np.zeros(self.steps + 1, int)
-        labelled[self.columns] = np.arange(len(self.columns))
-        return self.moments[labelled[columns]]
+    def moment_at(self, columns: np.ndarray, last: bool = False) -> np.ndarray:
+        """A column with no label takes the next one's, or the one before if it is the `last`."""
+        order = np.argsort(self.columns)[np.count_nonzero(self.columns < 0) :]
+        at = np.searchsorted(self.columns[order], columns + last) - last
+        return self.moments[order[at.clip(0, len(order) - 1)]]
 
     @cached_property
     def stamps(self) -> np.ndarray | None:

@@ -20,6 +20,7 @@ class Events(NamedTuple):
         replace: Whether the totals use the expected counts, and not the recorded ones.
         undecided: Whether the data cannot tell, so that the intervals hold both readings.
         open: Whether its series has no sound count before it, or none after.
+        stated: Whether a person decided it.
     """
 
     where: np.ndarray
@@ -30,6 +31,7 @@ class Events(NamedTuple):
     replace: np.ndarray
     undecided: np.ndarray
     open: np.ndarray
+    stated: np.ndarray
 
     @classmethod
     def joined(cls, parts: Sequence[Events]) -> Events:

@@ -235,7 +235,10 @@ class TimedImputation(Imputation):
             at = at if len(values) > 1 else 0 * at
             labels = pd.Series(values[at], dtype=object if (at < 0).any() else None)
             columns[f"{name}_label" if name in names else name] = labels.where(at >= 0, None)
-        ends = timeline.moment_at(events.start[rows]), timeline.moment_at(events.stop[rows] - 1)
+        ends = (
+            timeline.moment_at(events.start[rows]),
+            timeline.moment_at(events.stop[rows] - 1, last=True),
+        )
         results = [*ends, *(result[rows] for result in results)]
         return pd.DataFrame(columns | dict(zip(names, results, strict=True)))
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Checked(TimedImputation):
-    """The newer counts' events and totals. `new` is False for an event that the fit knew."""
+    """The newer counts' events and totals. `new` is False for one that was already known."""
 
     new: np.ndarray
 
@@ -93,10 +93,11 @@ def check(
     coarsest = joint.modes[0]
     places = whole.labels.region(added)[coarsest].ravel()
     spanned = whole.labels.values[coarsest][places.min() : places.max() + 1]
-    return _within(whole, Timeline(added, joint.modes).with_coarsest(spanned), fitted)
+    new = _is_new(whole, fitted) & ~done.found.events.stated
+    return _within(whole, Timeline(added, joint.modes).with_coarsest(spanned), fitted.labelled, new)
 
 
-def _within(whole: TimedImputation, timeline: Timeline, fitted: TimedImputation) -> Checked:
+def _within(whole: TimedImputation, timeline: Timeline, labelled: bool, new: np.ndarray) -> Checked:
     window, found = Window.of(whole, timeline.labels), whole.found
     events, region = found.events, window.region
 
@@ -120,11 +121,11 @@ def _within(whole: TimedImputation, timeline: Timeline, fitted: TimedImputation)
         **{name: getattr(whole, name)[region] for name in tensors},
         blanks=Blanks(*(np.broadcast_to(a, whole.counts.shape)[region] for a in whole.blanks)),
         labels=timeline.labels,
-        labelled=fitted.labelled,
+        labelled=labelled,
         timeline=timeline,
         found=own,
         chosen=whole.chosen,
-        new=_is_new(whole, fitted),
+        new=new,
     )
 
 

@@ -106,7 +106,7 @@ class EventList:
             ends.append([least, most])
         least, most = np.swapaxes(ends, 0, 1)
         where = np.where(least == most, least, -1)[:-1].T
-        by_event = (np.broadcast_to(detail, count) for detail in (*details, False))
+        by_event = (np.broadcast_to(detail, count) for detail in (*details, False, False))
         self._parts.append(Events(where, least[-1], most[-1] + 1, *by_event))
         self.owners[cells] = numbers + self._count
         self._count += count
@@ -127,5 +127,6 @@ class EventList:
             sums_by(owners, due & a, self._count) > cells / 2 for a in (beyond, dark)
         )
         unseen = events.replace & (blackout | opened & (events.kind != "blank"))
-        undecided = (events.undecided | unseen) & (np.arange(self._count) < self._count - stated)
-        return events._replace(undecided=undecided, open=opened)
+        decided = np.arange(self._count) >= self._count - stated
+        undecided = (events.undecided | unseen) & ~decided
+        return events._replace(undecided=undecided, open=opened, stated=decided)

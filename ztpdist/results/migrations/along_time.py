@@ -50,7 +50,9 @@ def fit_along_time(
     count, no = len(outages), np.zeros(len(outages), bool)
     chances = sums_by(owners, lost, count) / sums_by(owners, 1, count).clip(1)
     start, stop = outages[:, -2:].T
-    events = Events(outages[:, :-2], start, stop, np.full(count, "outage"), chances, ~no, no, no)
+    events = Events(
+        outages[:, :-2], start, stop, np.full(count, "outage"), chances, ~no, no, no, no
+    )
     share = low_rank["parameters"].get("false_share", 0.0)
     errors_of_gaps = GapErrors(**errors, drift=drift)
     found = Reconstruction(rates, lost, owners, events, errors_of_gaps, share, uneven)
