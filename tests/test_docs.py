@@ -1,5 +1,6 @@
 """Runs each page's examples in order, in an empty folder."""
 
+import doctest
 import re
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import pytest
 from support import ROOT
 
+import ztpdist
 from ztpdist.cli import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,6 +33,13 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
             for words in (shlex.split(line, comments=True) for line in code.splitlines()):
                 if words[:1] == ["ztpdist"]:
                     assert main(words[1:]) == 0, words
+
+
+@pytest.mark.parametrize("name", ["fit", "complete_matrix", "read_counts", "summarise"])
+def test_the_example_in_a_docstring_runs(name):
+    (example,) = doctest.DocTestFinder().find(getattr(ztpdist, name))
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example)
+    assert tried and not failed
 
 
 def test_the_guides_new_distribution_is_one_file_and_inherits_the_tests(tmp_path):

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ztpdist.api import complete_matrix as complete_matrix
+    from ztpdist.api import fit as fit
     from ztpdist.data.counts import Counts as Counts
     from ztpdist.engine.stopping import FitWarning as FitWarning
-    from ztpdist.estimators.shortcuts import complete_matrix as complete_matrix
-    from ztpdist.estimators.shortcuts import fit as fit
     from ztpdist.io.reading import read_counts as read_counts
     from ztpdist.model.simulation import Simulation as Simulation
     from ztpdist.model.simulation import simulate as simulate
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ztpdist.study.performance import summarise as summarise
     from ztpdist.study.pipeline import run_study as run_study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that `import ztpdist` and `ztpdist --help` are instant.
 _HOMES = {
@@ -26,8 +26,8 @@ _HOMES = {
     "Fit": "results.fit",
     "FitWarning": "engine.stopping",
     "Simulation": "model.simulation",
-    "complete_matrix": "estimators.shortcuts",
-    "fit": "estimators.shortcuts",
+    "complete_matrix": "api",
+    "fit": "api",
     "load_cell": "study.loading",
     "load_fit": "results.store",
     "read_counts": "io.reading",

@@ -1,6 +1,5 @@
 """`summarise` against statsmodels and SciPy, and its errors against repeated studies."""
 
-import doctest
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.tools import eval_measures
 
 import ztpdist
-from ztpdist.study import performance
 
 DIMENSIONS = ("study", "draw", "replicate")
 
@@ -70,4 +68,3 @@ def test_the_truth_may_vary_and_mistakes_are_named():
         ztpdist.summarise(results, "x", 2, low="low")
     with pytest.raises(ValueError, match="no dimension draw"):
         ztpdist.summarise(results.mean(["draw", "replicate"]), "x", 2)
-    assert doctest.testmod(performance) == (0, 2)

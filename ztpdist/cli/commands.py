@@ -66,10 +66,10 @@ def _again(argv: Sequence[str]) -> str:
 
 
 def _fit(args: argparse.Namespace) -> None:
+    from ztpdist.api import fit
     from ztpdist.checks import check_whole
     from ztpdist.data.groups import Grouping
     from ztpdist.data.labels import Labels
-    from ztpdist.estimators.shortcuts import fit
     from ztpdist.io.reading import describe, read_counts
     from ztpdist.report.fit_folder import check_change, check_folder, save_fit
     from ztpdist.report.verdict import judge

@@ -1,6 +1,7 @@
 """What a user tells the model along time, besides the counts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from ztpdist.tags import stored_as
 
 if TYPE_CHECKING:
     import pandas as pd
+
+type TableSource = pd.DataFrame | Sequence[Mapping[str, object]] | str | PathLike[str]
 
 
 @stored_as("known_events")

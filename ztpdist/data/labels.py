@@ -17,6 +17,9 @@ from ztpdist.tags import stored_as
 if TYPE_CHECKING:
     import xarray as xr
 
+type Tensor = np.ndarray | xr.DataArray
+"""A dense result, which has labels if the counts had."""
+
 
 @stored_as("labels")
 @dataclass(frozen=True)

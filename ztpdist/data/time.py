@@ -9,7 +9,7 @@ import numpy as np
 
 from ztpdist.data import clock
 from ztpdist.data.labels import Labels
-from ztpdist.data.time_modes import UNITS, time_modes, unit_of
+from ztpdist.data.time_modes import UNITS, TimeModes, time_modes, unit_of
 from ztpdist.tags import stored_as
 
 _DAYS = {"year": 365.25, "quarter": 91.31, "month": 30.44, "week": 7, "date": 1, "day": 1}
@@ -31,7 +31,7 @@ class Timeline:
     modes: tuple[int, ...]
 
     @classmethod
-    def of(cls, labels: Labels, time: Any = None) -> Timeline | None:
+    def of(cls, labels: Labels, time: TimeModes = None) -> Timeline | None:
         """`time` names or numbers the modes. By default they are recognised. False is none."""
         modes = time_modes(labels, time)
         return cls(labels, modes) if modes else None

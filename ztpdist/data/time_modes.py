@@ -6,14 +6,16 @@ numbers are time only under the name of a unit, such as `hour`. Other words neve
 
 import math
 import re
+from collections.abc import Sequence
 from datetime import date
-from typing import Any
 
 import numpy as np
 
 from ztpdist.data import vocabulary
 from ztpdist.data.labels import Labels, as_times
 from ztpdist.data.vocabulary import UNITS
+
+type TimeModes = str | int | Sequence[str | int] | None
 
 FEWEST_STEPS = 8
 WEEK = re.compile(r"(?i)(\d{4})[- ]?W(\d\d?)")
@@ -25,7 +27,7 @@ _SPELLINGS = {
 }
 
 
-def time_modes(labels: Labels, time: Any = None) -> tuple[int, ...]:
+def time_modes(labels: Labels, time: TimeModes = None) -> tuple[int, ...]:
     """The time modes, from coarse to fine. `time` names or numbers them, and False is none."""
     if time is False:
         return ()

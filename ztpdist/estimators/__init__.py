@@ -12,8 +12,11 @@ from ztpdist.checks import check_whole, suggest
 from ztpdist.registry import Registry
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from ztpdist.data.chunked import ChunkedCounts
     from ztpdist.data.counts import Counts
+    from ztpdist.data.guidance import TableSource
     from ztpdist.results.estimate import Estimate
 
 
@@ -22,12 +25,12 @@ class Run:
     """What one call is given besides the counts and the estimator's options. See `fit`."""
 
     seed: int | None = 0
-    init: Any = None
+    init: object = None
     reference: Any = None
-    known: Any = None
-    covariates: Any = None
+    known: TableSource | None = None
+    covariates: TableSource | None = None
     threads: int | None = None
-    client: Any = None
+    client: Client | None = None
     progress: bool = False
 
     def __post_init__(self) -> None:

@@ -3,12 +3,13 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ztpdist.data.chunked import ChunkedCounts, loaded
 from ztpdist.data.counts import Counts
 from ztpdist.data.labels import Labels
 from ztpdist.data.time import Timeline
+from ztpdist.data.time_modes import TimeModes
 from ztpdist.engine.stopping import FitWarning
 from ztpdist.estimators import METHODS, Run
 from ztpdist.estimators.low_rank import LowRank
@@ -26,11 +27,11 @@ class Auto(LowRank):
 
     Attributes:
         time: The time modes, from coarse to fine, by name or axis. By default they are recognised
-            from dates and from names such as year and hour. False is none.
+            from their labels. False is none.
         holidays: A country's code, with its region's if wanted: "DE" or "DE-NW".
     """
 
-    time: Any = None
+    time: TimeModes = None
     holidays: str | None = None
 
     from_study = ("restarts", "bounds", "ftol", "gtol", "max_iterations", "time")
@@ -54,7 +55,7 @@ class Auto(LowRank):
             return super().fit(counts, run)
         from ztpdist.estimators.temporal.recipe import fit_along_time
 
-        return fit_along_time(self, loaded(counts), timeline, run)
+        return fit_along_time(self, loaded(counts), timeline, self.holidays, run)
 
 
 _AMONG = tuple(LIKELIHOODS[name] for name in ("poisson", "zip", "bnb", "zibnb", "nb", "zinb"))

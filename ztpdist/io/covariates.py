@@ -5,6 +5,7 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 
+from ztpdist.data.guidance import TableSource
 from ztpdist.data.labels import as_times
 from ztpdist.data.time import Timeline
 from ztpdist.io.formats.sheets import Sheet
@@ -15,18 +16,15 @@ from ztpdist.io.tables import columns, dates
 MAX_WORDS = 100
 
 
-type Source = pd.DataFrame | str | PathLike[str]
-
-
 def with_covariates(
-    earlier: pd.DataFrame | None, source: Source | None, timeline: Timeline
+    earlier: pd.DataFrame | None, source: TableSource | None, timeline: Timeline
 ) -> pd.DataFrame:
     """Those that a fit kept, and those of its newer counts. Either may be None."""
     newer = None if source is None else read_covariates(source, timeline)
     return pd.concat([newer, earlier])
 
 
-def read_covariates(source: Source, timeline: Timeline) -> pd.DataFrame:
+def read_covariates(source: TableSource, timeline: Timeline) -> pd.DataFrame:
     """Indexed by time. A column that is named like a mode holds positions along that mode."""
     labels = timeline.labels
     if not isinstance(source, str | PathLike):

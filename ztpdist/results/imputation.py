@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ztpdist.data.blanks import Blanks
 from ztpdist.data.cells import sums_by
 from ztpdist.data.groups import Grouping
-from ztpdist.data.labels import Labels
+from ztpdist.data.labels import Labels, Tensor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,12 +63,12 @@ class Imputation(ABC):
             self.lost > 0, self.expected, 0
         )
 
-    def false_zero_probability(self) -> Any:
+    def false_zero_probability(self) -> Tensor:
         return self._labelled(
             np.where(np.isnan(self.counts), np.nan, self.lost), "false_zero_probability"
         )
 
-    def completed(self) -> Any:
+    def completed(self) -> Tensor:
         return self._labelled(self.kept + self._hidden, "completed")
 
     def sums(self, groups: np.ndarray, count: int, level: float = 0.9) -> np.ndarray:
@@ -87,7 +87,7 @@ class Imputation(ABC):
         low, high = self._interval(free, (added - guessed).clip(0), level)
         return np.array([observed, kept + added, kept + low + least, kept + high + most])
 
-    def _labelled(self, array: np.ndarray, name: str) -> Any:
+    def _labelled(self, array: np.ndarray, name: str) -> Tensor:
         return self.labels.attach(array, name) if self.labelled else array
 
     def totals(self, by: Sequence[str] | str | None = None, level: float = 0.9) -> pd.DataFrame:
@@ -156,7 +156,9 @@ class Imputation(ABC):
         return [tuple(n for n in modes if n != mode) for mode in modes]
 
     @abstractmethod
-    def _spread(self, groups: np.ndarray, count: int, level: float) -> tuple[np.ndarray, Any]:
+    def _spread(
+        self, groups: np.ndarray, count: int, level: float
+    ) -> tuple[np.ndarray, np.ndarray | float]:
         """The variance of what is added to each group, and the half-width in deviations."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from ztpdist.data.blanks import Blanks
 from ztpdist.data.cells import sums_by
 from ztpdist.data.counts import Counts
 from ztpdist.data.groups import Grouping
+from ztpdist.data.labels import Tensor
 from ztpdist.data.time import Timeline
 from ztpdist.results.affected import AffectedCells, Spread
 from ztpdist.results.events import Events
@@ -147,7 +148,7 @@ class TimedImputation(Imputation):
     def extrapolated(self) -> TimedImputation:
         return self.reading(self.chosen | (self.found.events.kind == "out_of_service"))
 
-    def false_zero_probability(self) -> Any:
+    def false_zero_probability(self) -> Tensor:
         chances = (
             self.timeline.unfold(self.found.probability) * (self.counts == 0) + 0 * self.counts
         )

@@ -1,7 +1,7 @@
 """Newer counts, judged with a fit's own counts, options and decisions in front of them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ztpdist.data.blanks import Blanks
 from ztpdist.data.cells import sums_by
 from ztpdist.data.chunked import loaded
 from ztpdist.data.counts import Counts
-from ztpdist.data.guidance import Guidance
+from ztpdist.data.guidance import Guidance, TableSource
 from ztpdist.data.inputs import as_counts
 from ztpdist.data.labels import Labels
 from ztpdist.data.states import with_states
@@ -65,14 +65,14 @@ def check(
     counts: Counts,
     fitted: TimedImputation,
     guidance: Guidance,
-    later: Any,
+    later: object,
     *,
-    mask: Any = None,
-    exposure: Any = None,
-    trusted: Any = None,
-    structural: Any = None,
-    known: Any = None,
-    covariates: Any = None,
+    mask: object = None,
+    exposure: object = None,
+    trusted: object = None,
+    structural: object = None,
+    known: TableSource | None = None,
+    covariates: TableSource | None = None,
     **unknown: object,
 ) -> Checked:
     """`fitted` is what was found in `counts`, under `guidance`."""

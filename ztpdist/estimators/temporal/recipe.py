@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +15,20 @@ from ztpdist.engine.stopping import FitWarning
 from ztpdist.estimators import Run
 from ztpdist.estimators.cp.cautions import unconverged
 from ztpdist.estimators.cp.progress import progress_bar
+from ztpdist.estimators.low_rank import LowRank
 from ztpdist.estimators.temporal.fitting import reconstruct
 from ztpdist.estimators.temporal.summary import summarise
 from ztpdist.results.fit import Fit
 from ztpdist.results.timed import TimedFit
 
-if TYPE_CHECKING:
-    from ztpdist.estimators.auto import Auto
-
 _BYTES_PER_CELL = 80  # As measured by benchmarks/many_series.py.
 
 
-def fit_along_time(estimator: Auto, counts: Counts, timeline: Timeline, run: Run) -> TimedFit:
+def fit_along_time(
+    estimator: LowRank, counts: Counts, timeline: Timeline, holidays: str | None, run: Run
+) -> TimedFit:
     require_memory(_BYTES_PER_CELL * counts.size, f"Looking for outages in shape {counts.shape}")
-    guidance = Guidance(None, estimator.holidays, estimator.false_share, estimator.infer_structural)
+    guidance = Guidance(None, holidays, estimator.false_share, estimator.infer_structural)
     with progress_bar(run.progress) as tick:
         done = reconstruct(counts, timeline, guidance, run, tick)
         summary, found = summarise(estimator, done, run, tick)
