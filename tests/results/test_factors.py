@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from scipy import optimize, sparse, stats
 from support import gamma_tensor
 
@@ -169,3 +171,30 @@ def test_along_time_the_bootstrap_leaves_the_outages_out():
     fit = ztpdist.fit(xr.DataArray(counts, {"site": list("abc"), "date": days}), 1)
     found = fit.bootstrap(20).sel(site="a", component=1)
     assert 0.14 < found.factor_site_low < found.factor_site < found.factor_site_high < 0.19  # 1 / 6
+
+
+@pytest.mark.filterwarnings("ignore::ztpdist.FitWarning", "error::RuntimeWarning")
+@settings(max_examples=10)
+@given(
+    st.sampled_from([(6, 5), (1, 30), (12, 1, 7), (4, 3, 5), (3, 4, 2, 5)]),
+    st.sampled_from(["auto", "poisson", "ztp", "zip", "ztnb"]),
+    st.sampled_from([0.7, 5, 1e5]),
+    st.sampled_from(["", "mask", "exposure"]),
+    st.integers(0, 99),
+)
+def test_any_small_fit_has_loadings_and_ordered_intervals(shape, method, mean, state, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(mean * rng.lognormal(size=shape)) * (rng.random(shape) < 0.8)
+    states = {"mask": rng.random(shape) < 0.9, "exposure": rng.uniform(0.5, 2, shape)}
+    options = {state: states[state]} if state else {}
+    assume(np.sum(counts * states["mask"] > 1) >= 5)
+    fit = ztpdist.fit(counts, method=method, max_iterations=200, **options)
+    found = fit.bootstrap(3)
+    assert (found.factor_mode_1_low <= found.factor_mode_1_high).all()
+    assert np.isfinite(found.weights_high).all()
+    totals = fit.totals("mode_0")
+    assert ((totals.low <= totals.total + 1e-6) & (totals.total <= totals.high + 1e-6)).all()
+    if fit.pair_levels is None:
+        loadings = fit.transform(counts, -1, **options)
+        assert loadings.shape == (shape[-1], fit.rank)
+        assert (loadings.dropna(loadings.dims[0]) >= 0).all()
