@@ -132,11 +132,11 @@ def test_labels_survive_and_a_labelled_mask_is_aligned(problem):
 def test_a_fit_over_two_workers_is_identical(tmp_path):
     truth = ztpdist.simulate((90, 130, 100), rank=2, alpha=9, fraction=0.6)
     stored = zarr.create_array(tmp_path / "x.zarr", data=truth.counts, chunks=(45, 50, 100))
-    local = ztpdist.fit(truth.counts, 2, "ztp", threads=1)
+    local = ztpdist.fit(truth.counts, 2, "ztp", threads=1, ftol=1e-5)
     loopback = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with Client(n_workers=2, threads_per_worker=1, **loopback) as client:
         for given in (stored, dask.array.from_zarr(stored)):
-            spread = ztpdist.fit(given, 2, "ztp", client=client)
+            spread = ztpdist.fit(given, 2, "ztp", client=client, ftol=1e-5)
             assert (spread.objective, spread.iterations) == (local.objective, local.iterations)
             assert np.array_equal(spread.model.stack(), local.model.stack())
         ran = client.run(lambda dask_worker: dask_worker.state.executed_count)

@@ -1,6 +1,7 @@
 """The rank that the search chooses, and the levels of pairs that no low rank can hold."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from support import gamma_tensor
@@ -62,6 +63,8 @@ def test_every_answer_has_the_pair_levels(routes, tmp_path):
     assert fit.total == pytest.approx(rates.sum())
     ztpdist.save_fit(fit, tmp_path / "out")
     assert np.array_equal(ztpdist.load_fit(tmp_path / "out").rates(), fit.rates())
+    saved = pd.read_csv(tmp_path / "out/pair_levels.csv", index_col=["origin", "goal"])
+    assert saved.pair_level[3, 5] == pytest.approx(fit.pair_levels[3, 0, 5])
 
 
 def test_new_steps_share_the_pair_levels_and_new_origins_cannot(routes):

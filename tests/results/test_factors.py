@@ -11,6 +11,7 @@ from scipy import optimize, sparse, stats
 from support import gamma_tensor
 
 import ztpdist
+from ztpdist.cli import main
 from ztpdist.model.cp import CPModel, matched_components
 
 SHAPE = (60, 12, 10)
@@ -164,12 +165,27 @@ def test_the_bootstrap_checks_its_arguments(fit, options):
         fit.bootstrap(**options)
 
 
-def test_along_time_the_bootstrap_leaves_the_outages_out():
+def test_the_command_line_writes_and_draws_the_intervals(drawn, tmp_path):
+    table, out = tmp_path / "counts.csv", tmp_path / "out"
+    drawn[0].to_dataframe("n").to_csv(table)
+    options = ["--modes", "sample,gene,tissue", "--count", "n", "--rank", "3", "--bootstrap", "5"]
+    assert main(["fit", str(table), *options, "--out", str(out)]) == 0
+    genes, fit = pd.read_csv(out / "factor_gene.csv"), ztpdist.load_fit(out)
+    assert np.allclose(genes.component_2_high, fit.bootstrap(5).factor_gene_high[:, 1])
+    assert pd.read_csv(out / "weights.csv").recurrence.tolist() == [1, 1, 1]
+    assert "90% intervals, from 5 refits" in (out / "report.html").read_text()
+    with pytest.raises(ValueError, match="this fit's bootstrap"):
+        ztpdist.save_fit(fit, tmp_path / "other", intervals=2 * fit.bootstrap(2))
+
+
+def test_along_time_the_bootstrap_leaves_the_outages_out(tmp_path):
     rng, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=90)
     counts = rng.poisson(np.outer([100, 200, 300], np.ones(90)))
     counts[0, 20:50] = 0
     fit = ztpdist.fit(xr.DataArray(counts, {"site": list("abc"), "date": days}), 1)
-    found = fit.bootstrap(20).sel(site="a", component=1)
+    ztpdist.save_fit(fit, tmp_path, intervals=(intervals := fit.bootstrap(20)))
+    assert "from 20 refits" in (tmp_path / "report.html").read_text()
+    found = intervals.sel(site="a", component=1)
     assert 0.14 < found.factor_site_low < found.factor_site < found.factor_site_high < 0.19  # 1 / 6
 
 

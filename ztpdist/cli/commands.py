@@ -76,6 +76,7 @@ def _fit(args: argparse.Namespace) -> None:
 
     check_folder(args.out, args.overwrite, (*args.file, args.known, args.covariates))
     top = check_whole("--top", args.top, 1)
+    draws = None if args.bootstrap is None else check_whole("--bootstrap", args.bootstrap, 2)
     counts = read_counts(args.file, **_reading(args))
     labels = counts.labels or Labels.default(counts.shape)
     Grouping(labels, args.totals)  # These two fail before the wait.
@@ -93,6 +94,8 @@ def _fit(args: argparse.Namespace) -> None:
     result = fit(counts, args.rank, args.method.lower(), progress=True, **options)
     asked = {name: getattr(args, name) for name in ("totals", "extrapolate", "change", "base")}
     asked |= {"source": args.file, "command": _again(args.argv)}
+    if draws:
+        asked["intervals"] = result.bootstrap(draws, seed=args.seed, threads=args.cores)
     save_fit(result, args.out, args.overwrite, top, Path(args.file[0]).name, **asked)
     verdict = judge(result, args.extrapolate)
     doubts = (f"Doubt: {text}" for passed, text in verdict.checks if not passed)
@@ -210,6 +213,7 @@ def _parser() -> argparse.ArgumentParser:
         "--method", default="auto", help="auto (default), poisson, ztp, zip, zinb, ..."
     )
     fit.add_argument("--false-share", type=float, help="the share of cells lost, if it is known")
+    fit.add_argument("--bootstrap", type=int, metavar="DRAWS", help="for intervals of the factors")
     fit.add_argument("--top", type=int, default=1000, help="suspect zeros to list (default: 1000)")
     fit.add_argument(
         "--no-structural",

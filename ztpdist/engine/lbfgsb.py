@@ -73,7 +73,14 @@ class FitProblem:
     on_evaluation: Callable[[], None] | None = None
     frozen: Collection[int] = ()
 
-    def solve(self, stack: np.ndarray, parameters: Sequence[float], stopping: Stopping) -> Solution:
+    def solve(
+        self,
+        stack: np.ndarray,
+        parameters: Sequence[float],
+        stopping: Stopping,
+        valued: bool = True,
+    ) -> Solution:
+        """Unless `valued`, the solution's values are NaN, which saves an evaluation."""
         shape = self.objective.margins.shape
         coordinates = Coordinates(
             stack, shape, self.likelihood, parameters, self.prior, self.fixed, self.box, self.frozen
@@ -82,6 +89,8 @@ class FitProblem:
             descent = _Descent(self, coordinates, stopping)
             status = descent.run()
         stack, parameters, pull_back = coordinates.unpack(descent.here.point)
+        if not valued:
+            return Solution(stack, parameters, math.nan, math.nan, status, descent.iterations)
         dtype = np.float64 if stopping.exact_value else descent.dtype
         final = self.objective(stack, self.likelihood, parameters, dtype)
         return Solution(

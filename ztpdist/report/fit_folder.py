@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ztpdist.data.groups import Grouping, entries_of
 from ztpdist.data.labels import Labels
@@ -15,17 +16,25 @@ from ztpdist.io.formats.exports import paths
 from ztpdist.io.formats.tensor_text import ktensor_text
 from ztpdist.io.writing import spreadsheet_text, write_text
 from ztpdist.report.verdict import judge
+from ztpdist.results.factors import factor_tables
 from ztpdist.results.fit import Fit
 from ztpdist.results.imputation import Imputation
 from ztpdist.results.store import STORE, is_model, stored, write_model
 from ztpdist.results.timed_imputation import TimedImputation
-from ztpdist.results.variable_names import safe_names
 
 SUSPECTS = 1000
 # Each file of answers, with the first format of the store that came with it.
 ANSWERS = {"outages.csv": 2, "totals.csv": 2, "completed.csv": 2, "events.csv": 3, "change.csv": 3}
 
-_FILES = (STORE, "model.ktensor", "weights.csv", "suspects.csv", "scores.csv", "report.html")
+_FILES = (
+    STORE,
+    "model.ktensor",
+    "weights.csv",
+    "suspects.csv",
+    "scores.csv",
+    "pair_levels.csv",
+    "report.html",
+)
 _MOST_UNTIMED_CELLS = 2**24  # Totals need every cell, which a vast sparse tensor cannot give.
 
 
@@ -70,6 +79,7 @@ def save_fit(
     change: str | None = None,
     base: object = None,
     command: str | None = None,
+    intervals: xr.Dataset | None = None,
 ) -> None:
     """Write the model, its answers and a report. `load_fit` reads it.
 
@@ -87,22 +97,20 @@ def save_fit(
             series together, and by the modes of `totals` that are not time.
         base: The period that the change is from. By default, each one's last.
         command: What the report says to run once its decisions are saved as `known.csv`.
+        intervals: The result of `fit.bootstrap`, for the factors' tables and the report.
     """
     from ztpdist.report.fit_page import write_report
 
     if not isinstance(fit, Fit):
         raise ValueError("save_fit takes the result of fit. For a matrix, save its rates().")
+    if intervals is not None and not np.array_equal(intervals.get("weights", ()), fit.weights):
+        raise ValueError("intervals must be the result of this fit's bootstrap.")
     folder = Path(folder).expanduser()
     check_folder(folder, overwrite, paths(source) if isinstance(source, str | Path | list) else [])
 
     reading = reading or (fit.counts.reading if fit.counts else None)
-    components = np.arange(1, fit.rank + 1)
-    tables = {"weights": pd.DataFrame({"component": components, "weight": fit.weights})}
     labels = fit.labels or Labels.default(fit.shape)
-    for n, name in enumerate(safe_names(labels.modes)):
-        table = pd.DataFrame(fit.factors[n], columns=[f"component_{r}" for r in components])
-        table.insert(0, labels.modes[n], labels.values[n], allow_duplicates=True)
-        tables[f"factor_{name}"] = table
+    tables = factor_tables(fit.to_xarray() if intervals is None else intervals, labels)
     if fit.trials:
         tables["scores"] = fit.scores
     check_change(labels, change, base)
@@ -134,7 +142,9 @@ def save_fit(
         write_model(draft / STORE, fit, reading)
         write_text(draft / "model.ktensor", ktensor_text(fit.weights, fit.factors))
         write_tables(draft, tables)
-        write_report(draft / "report.html", fit, filled, by, tables, verdict, title, command)
+        write_report(
+            draft / "report.html", fit, filled, by, tables, verdict, title, command, intervals
+        )
 
 
 def totals_by(filled: Imputation, by: Sequence[str] | str | None) -> Sequence[str]:

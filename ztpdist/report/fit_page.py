@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+import xarray as xr
 
 from ztpdist.data.groups import Grouping
 from ztpdist.data.labels import Labels
@@ -39,6 +40,7 @@ def write_report(
     verdict: Verdict,
     title: str,
     command: str | None,
+    intervals: xr.Dataset | None = None,
 ) -> None:
     """`tables` are those of the folder. Its totals are those of `filled`, grouped `by`."""
     labels = fit.labels or Labels.default(fit.shape)
@@ -57,24 +59,27 @@ def write_report(
         shown["suspects"] = _table(suspects, suspects.index[:_SUSPECTS], len(fit.shape), _COUNTS)
     if isinstance(fit, TimedFit) and isinstance(filled, TimedImputation):
         review = Review(filled, fit.guidance.known, tables, Grouping(labels, by), rows.to_numpy())
-    elif not fit.time:
-        images = _model_figures(fit, labels)
+    if not fit.time or intervals is not None:
+        images = _model_figures(fit, labels, intervals)
     context = {"title": title, "fit": fit, "verdict": verdict, "modes": labels.modes}
     write_page(path, "fit.html", **context, **shown, images=images, review=review, command=command)
 
 
-def _model_figures(fit: Fit, labels: Labels) -> dict[str, object]:
+def _model_figures(fit: Fit, labels: Labels, intervals: xr.Dataset | None) -> dict[str, object]:
     from ztpdist.report import model_figures
 
     with figure_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The tables have every script.
-        figures = {
-            "components": model_figures.components(fit, labels),
-            "ranks": model_figures.rank_choice(fit) if fit.trials else None,
-            "observed": fit.counts and model_figures.observed(fit),
-        }
-        images = {name: embedded(figure, png(figure)) for name, figure in figures.items() if figure}
-    return images | {"shown": min(fit.rank, model_figures.COMPONENTS_SHOWN)}
+        figures = {"components": model_figures.components(fit, labels, intervals)}
+        if fit.trials and not fit.time:
+            figures["ranks"] = model_figures.rank_choice(fit)
+        if fit.counts and not fit.time:
+            figures["observed"] = model_figures.observed(fit)
+        images = {name: embedded(figure, png(figure)) for name, figure in figures.items()}
+    return images | {
+        "shown": min(fit.rank, model_figures.COMPONENTS_SHOWN),
+        "intervals": intervals is not None and intervals.attrs,
+    }
 
 
 def _table(frame: pd.DataFrame, rows: pd.Index, labels: int, forms: Mapping[str, str]) -> Table:

@@ -1,7 +1,5 @@
 """Pictures of a CP model: its components, how it was chosen, and how it meets the counts."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -28,7 +26,7 @@ def components(fit: Fit, labels: Labels, intervals: xr.Dataset | None = None) ->
     # Over the known cells only: what a component would put in the others is extrapolation.
     scaled = [fit.factors[0] * fit.weights, *fit.factors[1:]]
     parts = (CPModel(tuple(factor[:, [r]] for factor in scaled)) for r in range(fit.rank))
-    masses = [[m.clip(0) for m in replace(fit, model=part).slice_totals] for part in parts]
+    masses = [[m.clip(0) for m in fit.slice_totals_of(part)] for part in parts]
     totals = np.array([mass[0].sum() for mass in masses])
     for r, row in zip(np.argsort(-totals, kind="stable"), grid, strict=False):
         for n, (axes, name) in enumerate(zip(row, dimensions(labels), strict=True)):

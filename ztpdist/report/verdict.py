@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ztpdist.results.fit import Fit
+from ztpdist.results.plain_imputation import barely_identified, highest_share
 from ztpdist.results.timed import TimedFit
 from ztpdist.results.timed_imputation import TimedImputation
 
@@ -197,6 +198,12 @@ def _checks(fit: Fit) -> list[tuple[bool, str]]:
                 f"Fresh starts match this fit at {fit.stability:.2f} out of 1: they found {advice}",
             )
         )
+    if not fit.time and barely_identified(fit.false_share, fit.share_bound):
+        most = highest_share(fit.false_share, fit.share_bound)
+        text = (
+            f"As many as {most:.0%} of the cells may have been lost: the counts cannot rule it out."
+        )
+        checks.append((False, f"{text} The totals' intervals allow for that."))
     if unfounded := fit.unfounded():
         checks.append((False, unfounded))
     if not fit.exact:

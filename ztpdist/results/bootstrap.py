@@ -36,7 +36,7 @@ RECURS = 0.8
 
 _WEIGHT_RATIO = 2  # A component that dies keeps its shape, so its weight must be near too.
 _DRAWS_AT_ONCE = 10  # They share the work of listing the cells.
-_STOPPING = Stopping(ftol=1e-7, max_iterations=200, exact_value=False)
+_STOPPING = Stopping(ftol=1e-7, max_iterations=200)  # Far finer than the draws' spread.
 
 
 def factor_intervals(
@@ -103,6 +103,6 @@ def _refits(fitted: FittedModel, cells: Counts, seed: int, draws: np.ndarray) ->
             prior = UnevenGamma(fitted.strength / 2, rng.gamma(fitted.strength, 0.5, start.shape))
         fixed = () if fitted.share_estimated else ("false_share",)
         problem = FitProblem(training.objective(keep), fitted.likelihood, prior, fixed)
-        solution = problem.solve(start, fitted.parameters, _STOPPING)
+        solution = problem.solve(start, fitted.parameters, _STOPPING, valued=False)
         refits.append(CPModel.from_stack(solution.stack, cells.shape))
     return refits

@@ -8,8 +8,10 @@ import numpy as np
 from ztpdist.data.labels import Labels
 from ztpdist.model.cp import CPModel
 from ztpdist.model.likelihoods import Likelihood
+from ztpdist.results.variable_names import safe_names
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 
@@ -44,6 +46,29 @@ def factor_dataset(
         variables[f"factor_{name}{suffix}"] = xr.Variable((name, "component"), factor)
         coords[name] = values
     return xr.Dataset(variables, coords)
+
+
+def factor_tables(dataset: xr.Dataset, labels: Labels) -> dict[str, pd.DataFrame]:
+    """The result of `Fit.to_xarray` or `Fit.bootstrap` as tables, by the names of their files."""
+    import pandas as pd
+
+    ends = [end for end in ("", "_low", "_high") if f"weights{end}" in dataset]
+    weights = {f"weight{end}": dataset[f"weights{end}"] for end in ends}
+    weights |= {"recurrence": dataset.recurrence} if "recurrence" in dataset else {}
+    tables = {"weights": pd.DataFrame({"component": dataset.component} | weights)}
+    for n, (name, file) in enumerate(
+        zip(dimensions(labels), safe_names(labels.modes), strict=True)
+    ):
+        columns = {
+            f"component_{r + 1}{end}": column
+            for end in ends
+            for r, column in enumerate(dataset[f"factor_{name}{end}"].values.T)
+        }
+        table = tables[f"factor_{file}"] = pd.DataFrame(columns)
+        table.insert(0, labels.modes[n], labels.values[n], allow_duplicates=True)
+    if "pair_level" in dataset:
+        tables["pair_levels"] = dataset.pair_level.to_dataframe().reset_index()
+    return tables
 
 
 def dimensions(labels: Labels) -> list[str]:

@@ -200,11 +200,15 @@ class Fit(Estimate):
     @cached_property
     def slice_totals(self) -> list[np.ndarray]:
         """For each mode, `total` slice by slice."""
+        return self.slice_totals_of(self.model)
+
+    def slice_totals_of(self, model: CPModel) -> list[np.ndarray]:
+        """The same for another CP model of these cells, such as one of this one's components."""
         if not isinstance(self.source, ChunkedCounts) or self.source.all_known:
-            return self.model.slice_totals(self.counts and self._modelled_cells)
+            return model.slice_totals(self.counts and self._modelled_cells)
         totals = [np.zeros(size) for size in self.shape]
         for region, chunk in self.source.chunks():
-            parts = self.model.part(region).slice_totals(chunk)
+            parts = model.part(region).slice_totals(chunk)
             for total, span, part in zip(totals, region, parts, strict=True):
                 total[span] += part
         return totals

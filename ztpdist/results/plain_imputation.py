@@ -62,15 +62,10 @@ class PlainImputation(Imputation):
             at_risk=at_risk,
         )
 
-    def highest_share(self, level: float = 0.9) -> float:
-        """The greatest share of lost cells that the counts allow, at an interval's upper end."""
-        bound, error = self.share_bound or (0.0, 0.0)
-        return max(min(bound + ndtri(tails(level)[1]) * error, _MOST_LOST), self.share)
-
     def _interval(self, groups: np.ndarray, added: np.ndarray, level: float) -> np.ndarray:
         """It reaches at least to what would be added if the highest share were the true one."""
         low, high = super()._interval(groups, added, level)
-        if (highest := self.highest_share(level)) > self.share:
+        if (highest := highest_share(self.share, self.share_bound, level)) > self.share:
             risked = np.where(self.at_risk, groups, -1)
             cells, zeros, counted = (
                 sums_by(risked, values, len(added)) for values in (1, self.counts == 0, self.counts)
@@ -82,7 +77,7 @@ class PlainImputation(Imputation):
         return np.array([low, high])
 
     def _doubts(self, observed: np.ndarray) -> list[tuple[str, np.ndarray]]:
-        unsure = (1 - self.share) / (1 - self.highest_share()) > _BARELY_IDENTIFIED
+        unsure = barely_identified(self.share, self.share_bound)
         note = "the share of lost cells is barely identified", self.at_risk & (self.counts == 0)
         return super()._doubts(observed) + ([note] if unsure else [])
 
@@ -106,6 +101,16 @@ class PlainImputation(Imputation):
             free = 1 + (self.parameters - 1) * (1 - due / whole)  # A part of a slice is less sure.
             variance += np.bincount(keys // size, added**2 * free / whole, count + 1)
         return variance[:-1], ndtri(tails(level)[1])
+
+
+def highest_share(share: float, bound: tuple[float, float] | None, level: float = 0.9) -> float:
+    """The greatest share of lost cells that the counts allow, at an interval's upper end."""
+    most, error = bound or (0.0, 0.0)
+    return max(min(most + ndtri(tails(level)[1]) * error, _MOST_LOST), share)
+
+
+def barely_identified(share: float, bound: tuple[float, float] | None) -> bool:
+    return (1 - share) / (1 - highest_share(share, bound)) > _BARELY_IDENTIFIED
 
 
 def shared_variance(fit: Fit) -> float:

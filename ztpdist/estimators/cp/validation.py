@@ -130,7 +130,7 @@ class CrossValidation:
         prior = self.prior(candidate.strength) if candidate.strength else None
         problem = FitProblem(objective, candidate.likelihood, prior, self.given, None, tick)
         ftol = min(_GAIN_PER_ENTRY * stack.size / (2 * objective.margins.positives), _LOOSEST)
-        return problem.solve(stack, parameters, Stopping(ftol, 0, iterations, exact_value=False))
+        return problem.solve(stack, parameters, Stopping(ftol, 0, iterations), valued=False)
 
     def _fit_fold(
         self,
