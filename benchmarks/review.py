@@ -24,15 +24,19 @@ SITE = "Warendorfer Straße"
 
 
 def opened(browser):
-    """The page, and the seconds until its controls work and until its first charts are drawn."""
+    """The page, and the seconds until its controls work, until it has charts, and of CPU time."""
     page = browser.new_page()
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
     page.add_init_script(
         "new MutationObserver(changes => changes.forEach(({target}) => target.tagName == 'HTML' &&"
         "performance.mark('state'))).observe(document, {subtree: true, attributeFilter: ['class']})"
     )
     page.goto(Path("out/report.html").resolve().as_uri(), wait_until="commit")
-    page.wait_for_selector("html.drawn")
-    return page, page.evaluate("performance.getEntriesByName('state').map(m => m.startTime / 1000)")
+    page.wait_for_function("performance.getEntriesByName('state').length > 1", polling=100)
+    used = {row["name"]: row["value"] for row in session.send("Performance.getMetrics")["metrics"]}
+    marks = page.evaluate("performance.getEntriesByName('state').map(m => m.startTime / 1000)")
+    return page, [*marks[:2], used["ProcessTime"]]
 
 
 def size_and_speed(browser):
@@ -48,9 +52,9 @@ def size_and_speed(browser):
     for _ in range(5):
         page, seconds = opened(browser)
         _, choosing = common.timed(page.locator("[value=replace]").first.dispatch_event, "click")
-        times.append([*seconds[:2], choosing])
+        times.append([*seconds, choosing])
         page.close()
-    print("Median seconds to the controls, the charts and a choice:", np.median(times, 0).round(2))
+    print("Median seconds: controls, charts, CPU time, a choice:", np.median(times, 0).round(2))
 
 
 def round_in_muenster(browser, data):
