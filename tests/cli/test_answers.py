@@ -54,6 +54,8 @@ def test_the_completed_file_is_the_users_own_with_the_gaps_filled(folder, true):
     filled = np.array([[name in names for name in given] for names in marks])
     assert (done.values == given.values)[~filled].all()
     assert set(given.values[filled]) == {"0", ""}
+    again = ztpdist.read_counts(folder / "out/completed.csv", "date,hour", wide="site")
+    assert again.labels.values[-1].tolist() == SITES
     assert done["'=1+1"].astype(int).sum() == pytest.approx(int(true[0, :60].sum()), rel=0.01)
 
 

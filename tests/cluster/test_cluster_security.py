@@ -46,7 +46,6 @@ def test_the_default_cluster_serves_its_owner_alone(output):
 
 
 def test_the_dashboard_is_only_under_a_path_that_no_log_shows(output, capfd):
-    pytest.importorskip("bokeh")
     with connect(ClusterConfig(dashboard="127.0.0.1:0"), 1, output):
         saved = output.state / "secrets" / "dashboard"
         assert saved.stat().st_mode & 0o777 == 0o600

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +73,6 @@ class WorkerPool:
 
 @contextmanager
 def connect(config: ClusterConfig, cores: int, output: RunFolders) -> Iterator[WorkerPool]:
-    if config.dashboard and not find_spec("bokeh"):
-        raise ValueError("cluster: the dashboard needs bokeh. Install it, or remove the key.")
     use_one_thread_each()  # Workers on SLURM inherit this too.
     _allow_many_connections()
     with ExitStack() as stack:

@@ -15,6 +15,7 @@ from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.reading import opened
 from ztpdist.io.tables import columns, dates
+from ztpdist.io.writing import GUARD
 
 _ENDS = ("start", "end")
 _DECISIONS = ("kind", "action", "probability")
@@ -52,7 +53,7 @@ def read_known(
         where = np.full((len(texts), len(modes)), -1)
         for n, mode in enumerate(modes):
             given = (texts[n] != "").to_numpy()
-            plain = texts[n][given].str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
+            plain = texts[n][given].str.replace(GUARD, "", regex=True)
             where[given, n] = labels.index(mode, plain.to_numpy(str))
         start, stop = _columns(texts[list(_ENDS)], timeline, span, options).T
         if (empty := start >= stop).any():

@@ -17,6 +17,9 @@ FORMAT_KEY = "ztpdist_format"
 LEFTOVERS = f".*.{'[0-9a-f]' * 8}.partial"
 """The pattern of what `replacing` leaves behind if its process is killed."""
 
+GUARD = r"^'(?=\s*[-=+@])"
+"""The pattern of the apostrophe that `spreadsheet_text` puts before a formula."""
+
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*")
 
 

@@ -14,6 +14,7 @@ from ztpdist.io.options import ReadOptions, split_unit
 from ztpdist.io.tables import bins, columns, repeats, rows, running, totals, wide
 from ztpdist.io.tables.bins import Mode
 from ztpdist.io.tables.entries import Table
+from ztpdist.io.writing import GUARD
 
 
 def read_table(sheet: Sheet, options: ReadOptions) -> Table:
@@ -113,6 +114,8 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
         at_labels.insert(0, None)
     if options.date_format and not any(mode.labels.dtype.kind == "M" for mode in modes):
         raise ValueError(f"no mode has all its labels in the --date-format {options.date_format}.")
+    if {"filled", "correction"} <= set(header):  # A completed table's labels are its source's.
+        modes = [_unguarded(mode) for mode in modes]
     known = columns.bounds(options) if at_counts and not options.cumulative else {}
     table = Table(
         header=header,
@@ -141,6 +144,12 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
     if fault:
         raise table.bad_count(*fault)
     return table
+
+
+def _unguarded(mode: Mode) -> Mode:
+    if mode.labels.dtype.kind not in "OU":
+        return mode
+    return mode._replace(labels=pd.Series(mode.labels).replace(GUARD, "", regex=True).to_numpy())
 
 
 def _counted_once(
