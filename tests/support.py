@@ -12,6 +12,7 @@ import xarray as xr
 from ruamel.yaml import YAML
 
 from ztpdist.cli import steps
+from ztpdist.model.counters import counters
 from ztpdist.model.cp import CPModel
 from ztpdist.study.pipeline import RunSpec
 from ztpdist.study.run import fitting
@@ -127,3 +128,12 @@ def gamma_tensor(shape, rank, mean, lost=0.0, seed=0, peaks=0.7):
     factors[0] *= mean / CPModel(tuple(factors)).dense().mean()
     truth = CPModel(tuple(factors))
     return rng.poisson(truth.dense()) * (rng.random(shape) >= lost), truth
+
+
+def odd_counters():
+    """Hourly counts at sites with awkward names: the true ones, and as seen with their gaps."""
+    true = counters(5, 90, seed=2).assign_coords(site=["=1+1", "<b>bold", "NA", "@x", "plain"])
+    seen = true.astype(float)
+    seen[0, 10:14] = seen[1, 55:60] = seen[3, 70:73] = 0
+    seen[2, 30] = float("nan")
+    return true, seen

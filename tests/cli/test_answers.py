@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from support import ROOT
+from support import ROOT, odd_counters
 
 import ztpdist
 from ztpdist.cli import main
-from ztpdist.model.counters import counters
 
-SITES = ["=1+1", "<b>bold", "NA", "@x", "plain"]
 READ = ["--modes", "date,hour", "--wide", "site"]
 
 
@@ -20,21 +18,12 @@ def wide(counts):
     return counts.to_series().unstack("site")[list(counts.site.values)]
 
 
-@pytest.fixture(scope="module")
-def true():
-    return counters(5, 90, seed=2).assign_coords(site=SITES)
+true, seen = odd_counters()
+SITES = true.site.values.tolist()
 
 
 @pytest.fixture(scope="module")
-def seen(true):
-    seen = true.astype(float)
-    seen[0, 10:14] = seen[1, 55:60] = seen[3, 70:73] = 0
-    seen[2, 30] = np.nan
-    return seen
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, seen):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("answers")
     wide(seen[:, :60]).astype("Int64").sample(frac=1, random_state=0).to_csv(folder / "counts.csv")
     wide(seen[::-1, 60:]).astype("Int64").to_csv(folder / "later.csv")
@@ -43,7 +32,7 @@ def folder(tmp_path_factory, seen):
     return folder
 
 
-def test_the_completed_file_is_the_users_own_with_the_gaps_filled(folder, true):
+def test_the_completed_file_is_the_users_own_with_the_gaps_filled(folder):
     given, done = (
         pd.read_csv(folder / name, keep_default_na=False, dtype=str)
         for name in ("counts.csv", "out/completed.csv")
@@ -90,7 +79,7 @@ def test_a_reviewed_list_is_fed_back(folder, tmp_path, capsys):
     assert "is an input" in capsys.readouterr().err
 
 
-def test_check_reads_a_file_as_the_fit_did(folder, tmp_path, capsys, true):
+def test_check_reads_a_file_as_the_fit_did(folder, tmp_path, capsys):
     command = ["check", str(folder / "out"), str(folder / "later.csv"), "--out", str(tmp_path)]
     assert main(command) == 0
     assert pd.read_csv(io.StringIO(capsys.readouterr().out)).site[0] == "'@x"
@@ -210,7 +199,7 @@ def test_the_completed_file_adds_up_at_low_rates_and_reads_back(tmp_path):
     assert written[table.index[300]] == "a: blank; b: blank; c: blank"
 
 
-def test_the_options_reach_the_fit_and_its_files(tmp_path, true, capsys):
+def test_the_options_reach_the_fit_and_its_files(tmp_path, capsys):
     days = true[:3].assign_coords(site=list("abc")).sum("hour").to_pandas().T.astype("Int64")
     days.iloc[:40, 0] = None
     days.to_csv(tmp_path / "days.csv")
@@ -238,7 +227,7 @@ def test_the_options_reach_the_fit_and_its_files(tmp_path, true, capsys):
     assert events.kind[0] == "out_of_service"
 
 
-def test_a_nightly_check_says_when_something_is_new(tmp_path, true, capsys):
+def test_a_nightly_check_says_when_something_is_new(tmp_path, capsys):
     table = true.assign_coords(site=list("abcde")).to_series().reset_index()
     table["date"] = table.date.dt.strftime("%d/%m/%Y")
     day = np.arange(len(table)) // 24 % 90
@@ -266,3 +255,4 @@ def test_a_nightly_check_says_when_something_is_new(tmp_path, true, capsys):
     assert events.start.str.startswith("2025-05-02").all()
     done, totals = (pd.read_csv(tmp_path / f"night/{n}.csv") for n in ("completed", "totals"))
     assert done.groupby("site")["count"].sum().values == pytest.approx(totals.total, abs=1.05)
+    assert check(night, "--fail-on-new", "--known", str(tmp_path / "night/events.csv"))[0] == 0

@@ -3,32 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import odd_counters
 
 import ztpdist
 from ztpdist.model.counters import counters, outages
 
-SITES = ["=1+1", "<b>bold", "NA", "@x", "plain"]
+true, seen = odd_counters()
+SITES = true.site.values.tolist()
 
 
 @pytest.fixture(scope="module")
-def true():
-    return counters(5, 90, seed=2).assign_coords(site=SITES)
-
-
-@pytest.fixture(scope="module")
-def seen(true):
-    seen = true.astype(float)
-    seen[0, 10:14] = seen[1, 55:60] = seen[3, 70:73] = 0
-    seen[2, 30] = np.nan
-    return seen
-
-
-@pytest.fixture(scope="module")
-def fit(seen):
+def fit():
     return ztpdist.fit(seen[:, :60])
 
 
-def test_totals_are_sums_of_the_completed_counts(fit, seen):
+def test_totals_are_sums_of_the_completed_counts(fit):
     table = fit.totals(["site", "date:month"])
     assert list(table)[:7] == ["site", "date", "observed", "total", "low", "high", "note"]
     for name, cells in (("observed", seen[:, :60]), ("total", fit.completed())):
@@ -42,7 +31,7 @@ def test_totals_are_sums_of_the_completed_counts(fit, seen):
     assert fit.totals("site", level=0.5).high[0] < fit.totals("site").high[0]
 
 
-def test_where_nothing_is_missing_the_four_figures_agree(true):
+def test_where_nothing_is_missing_the_four_figures_agree():
     table = ztpdist.fit(true[:, :20] + 1).totals("date:week")
     assert (table.observed == table[["total", "low", "high"]].T).all(axis=None)
     assert (table.note == "").all()
@@ -91,7 +80,7 @@ def test_intervals_without_a_time_mode_cover_too():
     assert 0.84 < np.mean(hits) < 0.97
 
 
-def test_check_finds_what_began_and_what_goes_on(fit, seen, true):
+def test_check_finds_what_began_and_what_goes_on(fit):
     later = seen[:, 60:].copy()
     later[1] = 0
     checked = fit.check(later.transpose("hour", "site", "date")[:, ::-1])
@@ -104,7 +93,7 @@ def test_check_finds_what_began_and_what_goes_on(fit, seen, true):
     assert checked.false_zero_probability().sizes == later.sizes
 
 
-def test_check_takes_plain_arrays_and_logs(seen):
+def test_check_takes_plain_arrays_and_logs():
     plain = ztpdist.fit(seen.values[:, :60], time=[1, 2])
     assert plain.check(seen.values[:, 60:]).outages().mode_0[0] == 3
     with pytest.raises(ValueError, match="in all but axis 1"):
@@ -117,7 +106,7 @@ def test_check_takes_plain_arrays_and_logs(seen):
     assert "plain" in fit.check(ztpdist.read_counts(new, "site,date:day")).outages().site.tolist()
 
 
-def test_check_names_new_labels(fit, seen):
+def test_check_names_new_labels(fit):
     with pytest.raises(ValueError, match="no site labelled new"):
         fit.check(seen[:, 60:].assign_coords(site=[*SITES[:4], "new"]))
 
@@ -130,7 +119,7 @@ def test_check_names_new_labels(fit, seen):
         ({"probability": "yes"}, "probability 'yes'"),
     ],
 )
-def test_a_wrong_known_outage_is_named(seen, row, cause):
+def test_a_wrong_known_outage_is_named(row, cause):
     known = pd.DataFrame([{"site": "NA", "start": "2025-04-01", "end": "2025-04-02"} | row])
     with pytest.raises(ValueError, match=cause):
         ztpdist.fit(seen, known=known)

@@ -68,7 +68,9 @@ class Review:
             start, stop = events.start[number], events.stop[number]
             first, last = self._times[start], self._times[stop - 1]
             seen = _SEEN.get(row["kind"], "")
-            if row["open"] and row["kind"] != "out_of_service":
+            if events.stated[number]:
+                seen = "You decided this."
+            elif row["open"] and row["kind"] != "out_of_service":
                 seen += " It reaches an end of the series, which may have been out of service."
             when = first if first == last else f"{first} to {last}"
             span = (100 * start / steps, 100 * (stop - start) / steps)

@@ -68,7 +68,7 @@ def judge(fit: Fit, extrapolate: bool = False) -> Verdict:
         headline, *details = _account(filled)
         if fit.losses:
             details.append(f"Counts were lost in {' and in '.join(fit.losses)}.")
-        checks += [_undecided(filled), *((False, text) for text in _resting_on_zeros(fit))]
+        checks += [_undecided(filled), *((False, text) for text in _resting_on_zeros(filled))]
     elif fit.share_estimated and share > 0.5:
         checks.append((False, f"Most of the total {_LUMPY}"))
     if impossible and fit.time:
@@ -119,17 +119,14 @@ def _undecided(filled: TimedImputation) -> tuple[bool, str]:
     return True, f"No undecided event could move a series' total by over {_MATERIAL:.1%}."
 
 
-def _resting_on_zeros(fit: TimedFit) -> list[str]:
+def _resting_on_zeros(filled: TimedImputation) -> list[str]:
     """The zeros that a person has said are false are no longer in question."""
-    filled, timeline, known = fit.imputation, fit.timeline, fit.guidance.known
-    totals = timeline.fold(filled.kept + filled.added, 0).sum(axis=1)
-    guessed = timeline.fold(filled.added * (filled.counts == 0), 0)
-    for where, start, stop in zip(*known[:3], strict=True) if known else ():
-        own = (slice(None) if at < 0 else at for at in where)
-        guessed.reshape(*timeline.series_shape, -1)[*own, start:stop] = 0
+    time, stated = filled.timeline.modes, np.append(filled.found.events.stated, False)
+    totals = (filled.kept + filled.added).sum(time)
+    guessed = (filled.added * ((filled.counts == 0) & ~stated[filled.owners])).sum(time)
     if guessed.sum() > totals.sum() / 2:
         return [f"Most of the total {_LUMPY}"]
-    series = np.count_nonzero(guessed.sum(axis=1) > totals / 2)
+    series = np.count_nonzero(guessed > totals / 2)
     return [f"In {series:,} of the series, most of the total {_LUMPY}"] * bool(series)
 
 
