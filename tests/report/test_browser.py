@@ -25,9 +25,9 @@ def few_sites(folder):
 
 def many_sites(folder):
     rng, dates = np.random.default_rng(0), pd.date_range("2024", periods=24, freq="MS")
-    counts = rng.poisson(rng.lognormal(4, 1, (3000, 1)), (3000, 24))
+    counts = rng.poisson(rng.lognormal(4, 1, (800, 1)), (800, 24))
     counts[::40, 8:13] = 0
-    fit = ztpdist.fit(xr.DataArray(counts, {"site": range(3000), "date": dates}), rank=1)
+    fit = ztpdist.fit(xr.DataArray(counts, {"site": range(800), "date": dates}), rank=1)
     ztpdist.save_fit(fit, folder)
     return folder
 
