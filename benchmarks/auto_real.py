@@ -17,6 +17,7 @@ import ztpdist
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, metavar="DATA")
+parser.add_argument("--only", default="", help="names of data, separated by commas")
 parser.add_argument("--seed", type=int, default=2027)
 parser.add_argument("--lost", type=float, default=0.5, help="the share of cells set to zero")
 parser.add_argument("--repeats", type=int, default=3)
@@ -43,8 +44,9 @@ DATASETS = {
     "words": from_sources(r"[a-z]{4,}", 1000),
     "calls": from_sources(r"(\w+)\(", 1500),
 }
-for name, counts in DATASETS.items():
-    real, rows = counts.to_xarray(), []
+for name in args.only.split(",") if args.only else DATASETS:
+    counts, rows = DATASETS[name], []
+    real = counts.to_xarray()
     for seed in range(args.seed, args.seed + args.repeats):
         lost = (np.random.default_rng(seed).random(real.shape) < args.lost) & real.notnull().values
         seen, true = real.where(~lost, 0), real.values[lost]

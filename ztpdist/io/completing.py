@@ -18,7 +18,7 @@ from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions, fold
 from ztpdist.io.reading import opened
 from ztpdist.io.tables import columns
-from ztpdist.io.tables.entries import Table
+from ztpdist.io.tables.entries import Entries
 from ztpdist.io.tables.table import read_table
 
 
@@ -102,7 +102,7 @@ def _notes(reasons: np.ndarray, before: np.ndarray) -> np.ndarray:
 def _written(
     frame: pd.DataFrame,
     header: list[str],
-    table: Table,
+    table: Entries,
     corrections: Corrections,
     options: ReadOptions,
 ) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from ztpdist.data.labels import Labels
 
 
 @dataclass(frozen=True)
-class Table:
+class Entries:
     """The entries are each kept row's value in the first count column, then in the second...
 
     Attributes:

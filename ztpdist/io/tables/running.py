@@ -9,7 +9,7 @@ import pandas as pd
 
 from ztpdist.data.time_modes import recognised, unit_of
 from ztpdist.io.options import ReadOptions
-from ztpdist.io.tables.entries import Table
+from ztpdist.io.tables.entries import Entries
 
 _SAMPLE = 200_000
 _RISES_PER_FALL = 10  # A total that starts anew each January has eleven. Counts have about one.
@@ -18,7 +18,7 @@ _LONE_RISES = 30  # What one series among others needs, to be taken for a runnin
 _LARGE = 10  # A smaller total may halve through a correction.
 
 
-def as_steps(table: Table, others: Iterable[np.ndarray], options: ReadOptions) -> Table:
+def as_steps(table: Entries, others: Iterable[np.ndarray], options: ReadOptions) -> Entries:
     """The table with no running total and no negative count, if it has a mode of time.
 
     `others` has codes for the columns that are summed over, which may tell series apart.
@@ -64,7 +64,7 @@ def _moves(steps: pd.Series, series: np.ndarray) -> pd.DataFrame:
     return moves.groupby(series).sum()[by_series.max() > by_series.min()]
 
 
-def _refuse_running_totals(table: Table, which: list[np.ndarray], when: list[np.ndarray]) -> None:
+def _refuse_running_totals(table: Entries, which: list[np.ndarray], when: list[np.ndarray]) -> None:
     finest = max(which, key=lambda index: index[:: len(index) // 1000 + 1].max())
     some = np.flatnonzero(finest <= int(finest.max()) * _SAMPLE // len(finest))[: 2 * _SAMPLE]
     sample = pd.DataFrame({"value": table.values[some], "entry": some})
@@ -85,7 +85,7 @@ def _refuse_running_totals(table: Table, which: list[np.ndarray], when: list[np.
         )
 
 
-def _refuse_codes(table: Table, options: ReadOptions) -> None:
+def _refuse_codes(table: Entries, options: ReadOptions) -> None:
     """-999, or the same negative number again and again, more likely stands for "not known"."""
     negative = np.flatnonzero(table.values < 0)
     values, firsts = np.unique(table.values[negative], return_index=True)
@@ -97,7 +97,7 @@ def _refuse_codes(table: Table, options: ReadOptions) -> None:
 
 
 def _told_apart(
-    table: Table, which: list[np.ndarray], when: list[np.ndarray], others: Iterable[np.ndarray]
+    table: Entries, which: list[np.ndarray], when: list[np.ndarray], others: Iterable[np.ndarray]
 ) -> list[np.ndarray]:
     """`which`, and as few other columns as leave each series one value at a time."""
     unused = sorted(others, key=np.max, reverse=True)
@@ -112,7 +112,7 @@ def _told_apart(
 
 
 def _differences(
-    totals: pd.Series, series: np.ndarray, table: Table, order: np.ndarray
+    totals: pd.Series, series: np.ndarray, table: Entries, order: np.ndarray
 ) -> tuple[pd.Series, np.ndarray]:
     """Each step's count, and True for the blanks whose counts are in a later total."""
     known = totals.groupby(series)
@@ -134,7 +134,7 @@ def _differences(
     return (totals - before.mask(anew).fillna(0)).mask(silent, 0), silent.to_numpy(copy=True)
 
 
-def _netted(steps: pd.Series, series: np.ndarray, table: Table, order: np.ndarray) -> pd.Series:
+def _netted(steps: pd.Series, series: np.ndarray, table: Entries, order: np.ndarray) -> pd.Series:
     """A negative count is taken off the latest counts before it."""
     if not (negative := steps < 0).any():
         return steps
@@ -150,7 +150,7 @@ def _netted(steps: pd.Series, series: np.ndarray, table: Table, order: np.ndarra
     return (never_undone - never_undone.groupby(series).shift(fill_value=0)).mask(steps.isna())
 
 
-def _without_opening_balances(steps: pd.Series, series: np.ndarray, table: Table) -> pd.Series:
+def _without_opening_balances(steps: pd.Series, series: np.ndarray, table: Entries) -> pd.Series:
     """A first total that dwarfs every later step holds what was counted before the file begins."""
     first = steps.notna() & (steps.notna().groupby(series).cumsum() == 1)
     greatest = steps.mask(first).groupby(series).transform("max")

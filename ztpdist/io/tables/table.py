@@ -13,11 +13,11 @@ from ztpdist.io.formats.sheets import ROW_NAMES, Sheet
 from ztpdist.io.options import ReadOptions, split_unit
 from ztpdist.io.tables import bins, columns, repeats, rows, running, totals, wide
 from ztpdist.io.tables.bins import Mode
-from ztpdist.io.tables.entries import Table
+from ztpdist.io.tables.entries import Entries
 from ztpdist.io.writing import GUARD
 
 
-def read_table(sheet: Sheet, options: ReadOptions) -> Table:
+def read_table(sheet: Sheet, options: ReadOptions) -> Entries:
     header, notes = sheet.header, list[str]()
     ignored = {
         at for name in options.ignore for at in sheet.matches(name) or [sheet.position(name)]
@@ -117,7 +117,7 @@ def read_table(sheet: Sheet, options: ReadOptions) -> Table:
     if {"filled", "correction"} <= set(header):  # A completed table's labels are its source's.
         modes = [_unguarded(mode) for mode in modes]
     known = columns.bounds(options) if at_counts and not options.cumulative else {}
-    table = Table(
+    table = Entries(
         header=header,
         rows=frame.index,
         at_modes=at_labels,

@@ -13,18 +13,18 @@ from ztpdist.io import words
 from ztpdist.io.formats.sheets import Sheet
 from ztpdist.io.options import ReadOptions
 from ztpdist.io.tables import columns
-from ztpdist.io.tables.entries import Table
+from ztpdist.io.tables.entries import Entries
 from ztpdist.io.tables.exposure import with_row_exposure
 
 _CHANCE, _SAMPLE = 1e-4, 20_000
 
 
-def listed(table: Table) -> Counts:
+def listed(table: Entries) -> Counts:
     shape = tuple(map(len, table.labels.values))
     return Counts(shape, table.coords, table.values, trusted=table.trusted, labels=table.labels)
 
 
-def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
+def counts_of(table: Entries, sheet: Sheet, options: ReadOptions) -> Counts:
     counts, notes = listed(table), table.notes
     if table.at_counts:
         counts = _with_blank_rows(counts, table, options)
@@ -65,7 +65,7 @@ def counts_of(table: Table, sheet: Sheet, options: ReadOptions) -> Counts:
     )
 
 
-def _with_blank_rows(counts: Counts, table: Table, options: ReadOptions) -> Counts:
+def _with_blank_rows(counts: Counts, table: Entries, options: ReadOptions) -> Counts:
     """A cell is partly counted if some of its rows are blank, or were due and are absent."""
     coords, values, bounds, absent = table.coords, table.values, table.ranges, None
     is_summed = len(counts.values) < len(values)
@@ -109,7 +109,7 @@ def _without_gaps(counts: Counts) -> Counts:
 
 
 def _check_is_a_log(
-    counts: Counts, table: Table, sheet: Sheet, options: ReadOptions, notes: list[str]
+    counts: Counts, table: Entries, sheet: Sheet, options: ReadOptions, notes: list[str]
 ) -> None:
     """Events fall unevenly. Rows that are spread evenly over the cells are a table of something."""
     rows, cells, size = len(table.values), len(counts.values), float(counts.size)
