@@ -19,7 +19,6 @@ from ztpdist.engine.margins import MarginStats
 from ztpdist.engine.objective import Objective
 from ztpdist.engine.placement import Cluster, Placement, Threads
 from ztpdist.engine.starts import (
-    FittedLikelihood,
     fill_empty_slices,
     given_start,
     margin_start,
@@ -33,7 +32,7 @@ from ztpdist.estimators.cp.cautions import cautions
 from ztpdist.estimators.cp.options import CPOptions
 from ztpdist.estimators.cp.pair_levels import PairLevels, may_hide_levels
 from ztpdist.estimators.cp.progress import progress_bar
-from ztpdist.estimators.cp.selection import Search, most_general
+from ztpdist.estimators.cp.selection import SQUARED_SLACK, Search, most_general
 from ztpdist.estimators.cp.share_bound import share_bound
 from ztpdist.estimators.cp.structure import has_empty_fibres, impossible_cells
 from ztpdist.estimators.cp.validation import Candidate, CrossValidation, Trial
@@ -117,7 +116,7 @@ class LowRankFitter:
         data = data.at_least(general.threshold)
         kind, strength = options.penalty
         candidate = Candidate(general, options.rank or 0, strength or 0.0)
-        warm, earlier = [] if start is None else [start], None
+        warm = [] if start is None else [start]
         known, found, choice = None, None, None
         if options.spreads:
             objective, exact = Objective(data, self._placement), True
@@ -131,7 +130,7 @@ class LowRankFitter:
                     cells = TrainingCells(known.without(found), self._placement, self._rng)
             if options.searches:
                 choice = self._search(cells)
-                candidate, earlier = choice.trial.candidate, choice.trial.fitted(0)
+                candidate = choice.trial.candidate
                 warm.append(choice.trial.solutions[0].stack)
                 if (levels := choice.pair_levels) is not None:
                     known = known and known.exposed(levels)
@@ -145,7 +144,7 @@ class LowRankFitter:
         tick = partial(self._progress, f"fitting {likelihood.name} at rank {rank}")
         prior = kind(strength) if strength else None
         problem = FitProblem(objective, likelihood, prior, self._given, box, tick)
-        best, *others = self._solve(problem, rank, warm, earlier)
+        best, *others = self._solve(problem, rank, warm, choice)
         if known is not None and found is not None:
             problem, best, found = self._confirm_fibres(known, problem, best)
         impossible = [cells.coords for cells in (stated, found) if cells is not None]
@@ -191,11 +190,12 @@ class LowRankFitter:
         problem: FitProblem,
         rank: int,
         warm: list[np.ndarray],
-        earlier: FittedLikelihood | None,
+        choice: _Choice | None,
     ) -> list[Solution]:
         """A solution from each start, best first."""
         options, margins = self._options, problem.objective.margins
         restarts = options.restarts or (_RESTARTS_AFTER_SEARCH if options.searches else 1)
+        earlier = choice.trial.fitted(0) if choice else None
         draw = margin_start if problem.prior else random_start
         cold = [draw(margins, rank, self._rng, earlier) for _ in range(len(warm), restarts)]
 
@@ -213,7 +213,13 @@ class LowRankFitter:
             )
 
         solutions = self._threads.run([partial(solve, stack) for stack in (*warm, *cold)])
-        best, *others = sorted(solutions, key=lambda found: np.nan_to_num(found.value, nan=np.inf))
+        solutions.sort(key=lambda found: np.nan_to_num(found.value, nan=np.inf))
+        at = 0
+        if choice and restarts > 1 and problem.likelihood.family.parameters:
+            # As in the search: a heavy-tailed likelihood may favour rates that are far off.
+            errors = [choice.validation.squared_error(problem.likelihood, s) for s in solutions]
+            at = int(np.argmax(np.array(errors) <= SQUARED_SLACK * np.nanmin(errors)))
+        best, others = solutions.pop(at), solutions
         return [best if first is stopping else self._resumed(problem, best), *others]
 
     def _resumed(self, problem: FitProblem, solution: Solution) -> Solution:

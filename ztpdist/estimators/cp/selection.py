@@ -36,7 +36,7 @@ _BY_CHANCE = 3.0
 
 _VISIBLE = 10.0  # A component's chi-squared, below which it has died.
 _CATCHING_UP = 4  # A fit goes on if this many more rounds like its last would bring it level.
-_SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15  # How much worse a rival's expected counts may be.
+SQUARED_SLACK, _TOTAL_SLACK = 1.02, 0.15  # How much worse a rival's expected counts may be.
 _ENTRIES_PER_POSITIVE, _ALWAYS_AFFORDABLE = 3, 100_000  # Entries of the factors.
 _MANY_ENTRIES = 0.01  # For each positive count.
 _NEGLIGIBLE_VARIANCE = 0.05  # As a share of the Poisson variance.
@@ -247,4 +247,4 @@ def most_general(likelihoods: Sequence[Likelihood]) -> Likelihood:
 
 def _expects_as_well(trial: Trial, other: Trial) -> bool:
     same_total = abs(trial.expected_total / other.expected_total - 1) < _TOTAL_SLACK
-    return same_total and trial.squared_error <= _SQUARED_SLACK * other.squared_error
+    return same_total and trial.squared_error <= SQUARED_SLACK * other.squared_error

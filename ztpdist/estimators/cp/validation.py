@@ -115,6 +115,13 @@ class CrossValidation:
             counts.append(cells.values)
         return np.concatenate(rates), np.concatenate(counts)
 
+    def squared_error(self, likelihood: Likelihood, solution: Solution) -> float:
+        """That of any solution's expected counts, over the cells that the folds hold out."""
+        scored = (
+            self.cells.score(fold.held, likelihood, solution, self.threads) for fold in self.folds
+        )
+        return sum(squares for _, squares, _ in scored)
+
     def solve(
         self,
         objective: Objective,
