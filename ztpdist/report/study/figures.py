@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -40,7 +39,7 @@ _LOG_TICKS = (
     (2.6, (1, 3)),
     (math.inf, (1,)),
 )  # By the decades that an axis spans.
-_TICKS_AT_VALUES = 8
+_TICKS_AT_VALUES, _CHARACTERS_ACROSS = 8, 100
 _PANELS_PER_FIGURE = 20
 _MOST_FIGURES = 10
 _RATES_SAMPLED = 10**6
@@ -95,6 +94,7 @@ def _figure(
     rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(max(6.4, 2.8 * columns), 0.9 + (3.1 if columns < 3 else 2.6) * rows))
     grid, bounds = figure.subplots(rows, columns, sharey=True, squeeze=False), [np.zeros(0)]
+    crowded = columns * max(len(title) for title, _ in panels) > _CHARACTERS_ACROSS
     for axes, (title, table) in zip(grid.flat, panels, strict=False):
         table = _horizontal_axis(axes, summary, table)
         _draw_methods(axes, summary, table, styles)
@@ -103,7 +103,8 @@ def _figure(
             bounds.append(np.asarray(values, float))
         if not math.isnan(plot.target):
             axes.axhline(plot.target, color=_GREY, lw=1, ls="--")
-        axes.set_title(textwrap.fill(title, 100 // columns + 5))
+        axes.set_title(title.replace(", ", "\n") if crowded else title, wrap=True)
+        axes.set_axisbelow(True)
         axes.grid()
     for axes in grid.flat[len(panels) :]:
         axes.set_visible(False)
@@ -196,6 +197,7 @@ def _legend(figure: Figure, columns: int) -> None:
         for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if named:
+        named = dict(sorted(named.items(), key=lambda item: item[0] == _SHORT))
         across = min(len(named), columns + (3 if max(map(len, named)) < 13 else 1))
         across = math.ceil(len(named) / math.ceil(len(named) / across))  # In even rows.
         figure.legend(named.values(), named, loc="outside upper center", ncols=across)
