@@ -3,9 +3,11 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,7 +19,7 @@ from support import ROOT
 
 from ztpdist.cluster import local
 from ztpdist.cluster.config import ClusterConfig
-from ztpdist.cluster.security import listening_ports, new_key
+from ztpdist.cluster.security import listening_ports, new_key, security_from
 from ztpdist.cluster.servers import PrivateScheduler, PrivateWorker
 from ztpdist.cluster.workers import connect
 from ztpdist.study.store.output import Output
@@ -92,6 +94,27 @@ def test_a_node_with_a_slow_clock_accepts_the_certificate(tmp_path, hours_slow, 
     key, then = new_key(tmp_path), int(time.time()) - 3600 * hours_slow
     command = ["openssl", "verify", "-attime", str(then), "-CAfile", key, key]
     assert (subprocess.run(command, capture_output=True).returncode == 0) == accepted
+
+
+def test_a_broken_connection_breaks_no_other(tmp_path):
+    keys = security_from(new_key(tmp_path))
+    server = keys.get_listen_args("scheduler")["ssl_context"]
+    client = keys.get_connection_args("worker")["ssl_context"]
+
+    def connected():
+        near, far = socket.socketpair()
+        with ThreadPoolExecutor(1) as pool:
+            worker = pool.submit(client.wrap_socket, far)
+            return server.wrap_socket(near, server_side=True), worker.result()
+
+    (to_lost, lost), (to_healthy, healthy) = connected(), connected()
+    with to_lost, to_healthy, healthy:
+        lost.close()
+        to_healthy.setblocking(False)
+        with pytest.raises(OSError):
+            to_lost.send(b"work")
+        with pytest.raises(ssl.SSLWantReadError):
+            to_healthy.recv(1)
 
 
 def test_the_manuals_own_cluster_runs_a_study_and_refuses_strangers(study):

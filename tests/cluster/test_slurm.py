@@ -12,7 +12,7 @@ import dask
 import psutil
 import pytest
 import xarray as xr
-from strangers import assert_closed_to_strangers
+from strangers import assert_closed_to_strangers, listening
 from support import ROOT, StudyFolder, wait_until
 
 from ztpdist.cluster.config import ClusterConfig
@@ -71,6 +71,7 @@ def test_cancelled_jobs_are_replaced(study, expected):
     (job,) = queued()
     script = subprocess.check_output(["scontrol", "write", "batch_script", job, "-"], text=True)
     assert "tls://127.0.0.1" in script
+    wait_until(lambda: len(listening(processes_of(job))) == 4)  # Both workers and their nannies.
     assert_closed_to_strangers([*psutil.Process(run.pid).children(True), *processes_of(job)], 5)
     assert {key.stat().st_mode & 0o777 for key in study.output.glob(".ztpdist/secrets/*.pem")} == {
         0o600

@@ -1,6 +1,5 @@
 """`summarise` against statsmodels and SciPy, and its errors against repeated studies."""
 
-
 import numpy as np
 import pytest
 import statsmodels.api as sm

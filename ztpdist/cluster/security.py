@@ -1,9 +1,10 @@
 """What keeps strangers out of a cluster: its key, the folder for secrets, and a check of ports."""
 
 import shutil
+import ssl
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Buffer, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -63,6 +64,33 @@ def security_from(key: Path) -> Security:
     roles = ("client", "scheduler", "worker")
     files = ["tls_ca_file", *(f"tls_{role}_{file}" for role in roles for file in ("key", "cert"))]
     return Security(require_encryption=True, **dict.fromkeys(files, str(key)))
+
+
+class ContainedSocket(ssl.SSLSocket):
+    """A TLS socket whose failure stays its own.
+
+    Python leaves a failed write's error in OpenSSL's queue, and the thread's next read of any other
+    socket then fails with it (CPython issue 148594). So one lost worker would cut off the driver.
+    """
+
+    def send(self, data: Buffer, flags: int = 0) -> int:
+        with _forgetting_failure():
+            return super().send(data, flags)
+
+    def do_handshake(self, block: bool = False) -> None:
+        with _forgetting_failure():
+            super().do_handshake(block)
+
+
+@contextmanager
+def _forgetting_failure() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not isinstance(error, ssl.SSLError):
+            with suppress(ssl.SSLError):  # Failing this way is what empties the queue.
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none at all")
+        raise
 
 
 def listening_ports() -> set[int]:

@@ -9,6 +9,7 @@ its pages open all the same, the server refuses to start.
 
 import asyncio
 import secrets
+import ssl
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,7 +19,9 @@ from distributed import Scheduler, Status, Worker
 from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest
 from tornado.web import ErrorHandler
 
-from ztpdist.cluster.security import listening_ports
+from ztpdist.cluster.security import ContainedSocket, listening_ports
+
+ssl.SSLContext.sslsocket_class = ContainedSocket  # Dask makes its own contexts.
 
 _HAND_OVER_SECONDS = 5
 _HEARTBEATS_A_SECOND, _LONGEST_HEARTBEAT_SECONDS = 20, 30
