@@ -3,10 +3,11 @@
 import shutil
 import ssl
 import uuid
-from collections.abc import Buffer, Iterator
+from collections.abc import Buffer, Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import psutil
 from cryptography import x509
@@ -67,30 +68,30 @@ def security_from(key: Path) -> Security:
 
 
 class ContainedSocket(ssl.SSLSocket):
-    """A TLS socket whose failure stays its own.
+    """A TLS socket that does not fail with another's error.
 
-    Python leaves a failed write's error in OpenSSL's queue, and the thread's next read of any other
-    socket then fails with it (CPython issue 148594). So one lost worker would cut off the driver.
+    Python leaves a failed write's error in OpenSSL's queue, and the thread's next call on any other
+    socket then raises it (CPython issue 148594). So one lost worker would cut off the driver.
     """
 
+    def read(self, *arguments: Any) -> bytes:  # type: ignore[override]
+        return _afresh_if_broken(super().read, *arguments)
+
     def send(self, data: Buffer, flags: int = 0) -> int:
-        with _forgetting_failure():
-            return super().send(data, flags)
+        return _afresh_if_broken(super().send, data, flags)
 
     def do_handshake(self, block: bool = False) -> None:
-        with _forgetting_failure():
-            super().do_handshake(block)
+        _afresh_if_broken(super().do_handshake, block)
 
 
-@contextmanager
-def _forgetting_failure() -> Iterator[None]:
+def _afresh_if_broken[T](call: Callable[..., T], *arguments: object) -> T:
+    """A connection that is really broken fails the second time too."""
     try:
-        yield
-    except OSError as error:
-        if not isinstance(error, ssl.SSLError):
-            with suppress(ssl.SSLError):  # Failing this way is what empties the queue.
-                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none at all")
-        raise
+        return call(*arguments)
+    except ConnectionError:
+        with suppress(ssl.SSLError):  # Failing this way is what empties the queue.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none at all")
+        return call(*arguments)
 
 
 def listening_ports() -> set[int]:
