@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from series import daily, steady
 
 import ztpdist
@@ -281,3 +283,24 @@ def test_blocks_of_series_give_the_same_answers_on_any_workers(monkeypatch):
         pd.testing.assert_frame_equal(fit.events(), fits[0].events(), check_exact=True)
     assert fits[0].outages().site.isna().sum() == 1
     assert fits[0].totals("site").total.values == pytest.approx(true.sum(("date", "hour")), 0.02)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6))
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::ztpdist.FitWarning")
+def test_any_ragged_record_gets_finite_and_ordered_totals(seed):
+    rng = np.random.default_rng(seed)
+    shape = (*rng.integers(1, 5, 2), rng.integers(4, 50), rng.choice([1, 6]))
+    exposure = rng.choice([0, 0.5, 1, 40], shape) if rng.random() < 0.5 else None
+    rates = rng.lognormal(rng.uniform(-1, 9), rng.uniform(0, 3), (*shape[:2], 1, 1))
+    rates = rates * np.exp(rng.normal(0, rng.uniform(0, 0.8), shape[2:]).cumsum(axis=0))
+    counts = rng.poisson(rates * (1 if exposure is None else exposure)).astype(float)
+    for fill in (0, np.nan):
+        counts[rng.random(shape) < rng.choice([0, 0.3])] = fill
+        counts[rng.integers(shape[0]), :, : rng.integers(shape[2])] = fill
+    assume((counts > 0).sum() > 8)
+    fit = ztpdist.fit(counts, time=[2, 3], exposure=exposure)
+    totals = fit.totals(0)
+    assert np.isfinite(totals.high).all() and np.isfinite(fit.rates()).all()
+    assert ((totals.low <= totals.total + 1e-6) & (totals.total <= totals.high + 1e-6)).all()
+    assert np.isfinite(fit.events().expected).all()

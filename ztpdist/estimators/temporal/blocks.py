@@ -19,7 +19,7 @@ _CELLS = 2**19  # In a block. It takes about 400 MB to fit so many.
 _FEWEST_SERIES = 32  # Fewer would leave a series short of peers.
 _BUSY = 8  # A zero between two such counts is seldom true.
 _SAMPLE = 2**15  # Cells. They give a share to within about 0.01.
-_ROUNDS, _ROUNDS_FOR_SUMS = 3, 4  # At most. Sums are few, and their faults come in clusters.
+_ROUNDS, _ROUNDS_FOR_SUMS = 3, 6  # At most. Sums are few, and their faults come in clusters.
 
 
 class Block(NamedTuple):

@@ -40,7 +40,7 @@ class Expectation:
         self._widths = [steps, *widths] if steps > 1 else widths
         self._shape_tier = min(_SHAPE_TIER, len(self._widths) - 1)
 
-        profile = (counts.sum((0, 2)) + 0.1) / (used.sum((0, 2)) + 0.1 * used.mean() + 1e-300)
+        profile = (counts.sum((0, 2)) + 0.1) / (used.sum((0, 2)) + 0.1 * used.mean() + 1e-30)
         sizes = (counts.sum((1, 2)) + 0.5) / (used.sum(2) @ profile + 0.5)
         self._unit = (profile * np.exp(np.log(sizes).mean()))[:, None].astype(np.float32)
         self._base = exposure * self._unit

@@ -17,7 +17,7 @@ _LAPSE = 0.05  # The prior chance that a zero which was to be expected begins a 
 _STRAY = 0.03  # The rate at which single counts still turn up in such a run.
 _PRIOR_ENTRIES = 1.0  # How many of a series' own events it takes to match what the others say.
 
-_PRIOR_TOGETHER = 0.05  # How many outages are taken to begin at a step at which none is seen.
+_PRIOR_TOGETHER = 0.05  # How many silences are taken to begin at a step at which none is seen.
 _CLEAR = 8  # The power of a count's chance of being positive that says whether a zero stands out.
 _ENTRIES_AT_ONCE = 2**17
 
@@ -57,7 +57,8 @@ class HiddenChain:
         self.chances = dict(zip(REGIMES, np.concatenate(chances, axis=1), strict=True))
         self.level, self._tally = np.concatenate(levels), np.concatenate(tallies, axis=1)
         if drift is not None:
-            self._together = _together(self.chances["outage"])
+            shared = [self.chances[name] for name, regime in REGIMES.items() if regime.shared]
+            self._together = _together(np.sum(shared, axis=0))
 
     def _block(
         self,
@@ -75,10 +76,14 @@ class HiddenChain:
             natural = zero * ((seen.sound - seen.lost) / (1 - seen.lost)) ** 2
             dormant = seen.where_known(_STRAY**seen.counts)
             sound.append(State(dormant, 1 / max(seen.steps / 10, 2), _LAPSE, natural))
-        own = [regime.states(seen) for regime in REGIMES.values()]
-        if self._together is not None:
-            at = list(REGIMES).index("outage")
-            own[at] = [s._replace(opportunity=self._together[rows, :, None]) for s in own[at]]
+        together = 1 if self._together is None else self._together[rows, :, None]
+        own = [
+            [
+                state._replace(opportunity=state.opportunity * together) if regime.shared else state
+                for state in regime.states(seen)
+            ]
+            for regime in REGIMES.values()
+        ]
         # Only a row whose zeros would stand out can say how common faults are.
         mean = seen.mean[..., np.abs(levels[0, 1]).argmin(), None]
         clear = (1 - chance(np.zeros(()), mean, seen.dispersion)) ** _CLEAR * seen.known
@@ -107,7 +112,7 @@ class HiddenChain:
 
 
 def _together(chances: np.ndarray) -> np.ndarray:
-    """How much likelier than usual an outage is to begin at each step, from the other rows'."""
+    """How much likelier than usual a silence is to begin at each step, from the other rows'."""
     begun = np.diff(chances, axis=1, prepend=chances[:, :1]).clip(0)
     others, free = begun.sum(axis=0) - begun, (1 - chances + begun).sum(axis=0) + 1
     rates = (others + _PRIOR_TOGETHER) / free

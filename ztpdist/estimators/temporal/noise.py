@@ -27,7 +27,8 @@ def chance(counts: np.ndarray, mean: np.ndarray, dispersion: np.ndarray) -> np.n
     large logarithms, so the precision of `mean` serves, even if it is single.
     """
     n, dispersion = (np.asarray(array, mean.dtype) for array in (counts, dispersion))
-    total, root, least = np.zeros((), mean.dtype), _stirling(n), n.clip(1e-9)
+    total, root = np.zeros((), mean.dtype), _stirling(n)
+    mean, least = mean.clip(1e-9, 1e18), n.clip(1e-9)
     for weight, wide in ((1 - _WILD_SHARE, 1), (_WILD_SHARE, _WILD_DISPERSION)):
         size = 1 / (np.minimum(wide * dispersion, dispersion + 1) + _LEAST_DISPERSION)
         both = n + size

@@ -67,7 +67,7 @@ class Evidence:
         counts, lost = self.counts[wanted], self.lost[wanted]
         kept = chance(
             counts,
-            (self.mean * gain)[wanted].clip(1e-9, 1e30),
+            (self.mean * gain)[wanted],
             self.dispersion[wanted] + dispersion,
         )
         chances = np.ones(self.mean.shape, np.float32)
