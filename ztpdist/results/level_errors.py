@@ -12,7 +12,6 @@ from scipy.special import ndtri
 from ztpdist.checks import tails
 from ztpdist.data.cells import sums_by
 from ztpdist.results.affected import AffectedCells
-from ztpdist.results.imputation import interval
 from ztpdist.results.timed_imputation import TimedImputation
 from ztpdist.tags import stored_as
 
@@ -55,7 +54,7 @@ class LevelErrors:
         groups: For each such row, its row in `shared`.
         blind: By row and day, how far the shared level is a guess, since the peers are silent too.
         within: The relative variance of a part of a day about its usual share.
-        steps: The same of one step.
+        step_noise: A step's count of mean m has the variance m (1 + second) + m^2 first.
         burstiness: What multiplies Poisson's variance.
         lone_variance: The relative variance of all that is lost cell by cell.
     """
@@ -66,7 +65,7 @@ class LevelErrors:
     groups: np.ndarray
     blind: np.ndarray
     within: float
-    steps: float
+    step_noise: tuple[float, float]
     burstiness: float
     lone_variance: float
 
@@ -86,10 +85,13 @@ class LevelErrors:
         groups = [block.groups + first for block, first in zip(blocks, firsts, strict=True)]
         means = {
             name: float(np.mean([getattr(block, name) for block in blocks]))
-            for name in ("within", "steps", "burstiness", "lone_variance")
+            for name in ("within", "burstiness", "lone_variance")
         }
+        first, second = np.mean([block.step_noise for block in blocks], axis=0).tolist()
         blind = np.concatenate([block.blind for block in blocks])
-        return cls(rows, own, shared, np.concatenate(groups), blind, **means)
+        return cls(
+            rows, own, shared, np.concatenate(groups), blind, step_noise=(first, second), **means
+        )
 
     def spread(
         self,
@@ -108,9 +110,11 @@ class LevelErrors:
         return variance + self.lone_variance * lone**2, float(ndtri(tails(level)[1]))
 
     def of_cells(self, expected: np.ndarray, level: float) -> np.ndarray:
-        relative = self.steps + np.median(self.own.shock) + np.median(self.own.drift[:, 0])
-        variance = expected * (self.burstiness + relative * expected)
-        return interval(expected, variance, float(ndtri(tails(level)[1]))).round()
+        from scipy.stats import nbinom
+
+        mean, (dispersion, burstiness) = expected.clip(1e-12), self.step_noise
+        size = 1 / (dispersion + burstiness / (mean + 0.05) + 1e-9)
+        return np.array([nbinom.ppf(tail, size, size / (size + mean)) for tail in tails(level)])
 
     def _variance(
         self, filled: TimedImputation, cells: AffectedCells, groups: np.ndarray, count: int

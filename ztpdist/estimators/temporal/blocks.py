@@ -134,7 +134,7 @@ def _errors(model: FaultModel) -> LevelErrors:
         groups=daily.groups,
         blind=peers.blind.astype(np.float32),
         within=expectation.within(),
-        steps=expectation.shocks(),
+        step_noise=(model.dispersion, float(model.noise.burstiness)),
         burstiness=daily.own.burstiness,
         lone_variance=model.noise.variance,
     )

@@ -30,6 +30,7 @@ class FaultModel:
         chances: For each regime's name, its probability at each step.
         lone: For each zero, the probability that it was lost on its own.
         weights: How far each cell counts in the fit.
+        dispersion: That of a usual large count about its prediction.
     """
 
     def __init__(
@@ -45,6 +46,8 @@ class FaultModel:
         self.chances: dict[str, np.ndarray] = {}
         self.lone = np.zeros(series.counts.shape, np.float32)
         self.uneven = False
+        self.dispersion = 0.05
+        self._sway: np.ndarray | float = 1.0
         self._counts, self._rounds = series.counts, 0
         self.weights = (series.usable & ~far_out(series)).astype(np.float32)
         self.expectation = Expectation(
@@ -53,7 +56,7 @@ class FaultModel:
         self._chains = [HiddenChain(len(series.counts), threads) for _ in range(2)]
 
     def refit(self) -> None:
-        self.expectation.update(self._counts, self.weights, _PASSES)
+        self.expectation.update(self._counts, self.weights * self._sway, _PASSES)
 
     def settle(self, most_rounds: int) -> None:
         """Fit and judge in turn, until the same cells are left out twice running."""
@@ -77,7 +80,8 @@ class FaultModel:
         # Each day has a like say, or the few largest would have it all.
         say = 1 / (predicted + predicted.mean(axis=1, keepdims=True) + 1)
         own = np.array([(counts * say).sum(axis=1), (predicted * say).sum(axis=1)])
-        pooled = (own[0].sum() + 1) / (own[1].sum() + 1)
+        overall = own @ (predicted.mean(axis=1) + 1) + 1  # Large series matter most to a total.
+        pooled = overall[0] / overall[1]
         scale = (own[0] + _POOLED_DAYS * pooled) / (own[1] + _POOLED_DAYS)
         unseen = 1 - expectation.seen * (series.day > 1)
         return expectation.rates() * series.by_step(scale[:, None] ** unseen).astype(np.float32)
@@ -121,6 +125,7 @@ class FaultModel:
             lost = self._refit_noise(mean, variance)
         mean = self.noise.scale * mean + 1e-9
         dispersion = self.noise.dispersion(mean, variance)
+        self.dispersion = self.noise.spread * float(np.mean(variance))
         if series.day > 1:
             cells = series.counts, series.judged, series.blank, series.closed, mean
             evidence = partial(self._evidence, *cells, dispersion, lost, series.day)
@@ -142,6 +147,8 @@ class FaultModel:
         natural = (1 - lost[zeros]) * chance(0 * mean[zeros], mean[zeros], dispersion[zeros])
         self.lone[zeros] = lost[zeros] / (lost[zeros] + natural) * (1 - faulty[zeros])
         self.lone[~zeros] = 0
+        # Were such a zero true, it would be the dispersion's doing, and say little of the level.
+        self._sway = 1 / (1 + self.lone * dispersion * mean) if zeros.any() else 1.0
         late = self.chances["late"] > 0.5
         reports = late & (series.counts > 0)
         self._counts = series.counts

@@ -16,6 +16,7 @@ LEAST_SHARE = 0.02  # Fewer lone losses are each listed as an outage.
 _SIGNIFICANT = 3.5  # Standard errors. A share that is less sure than this would invent counts.
 _LEAST_LOG = -80  # Single precision holds no smaller chance, except slowly.
 _AT_ZERO = 2 * np.pi * (1 / 6 + 1 / 42) - 1
+_SIZE = 10  # Above this count, a deviance weighs an error by its share of the count.
 _SAMPLE = 12_000
 _STEPS = 5
 
@@ -45,8 +46,9 @@ def _stirling(x: np.ndarray) -> np.ndarray:
 
 
 def deviance(counts: np.ndarray, mean: np.ndarray) -> float:
-    """Half of Poisson's, which measures how far off a prediction is."""
-    return float(kl_div(counts, mean + 1e-9, dtype=float).sum())
+    """How far off a prediction is, by the negative binomial. Poisson's sees only large counts."""
+    own, whole = (kl_div(counts + n, mean + n + 1e-9, dtype=float).sum() for n in (0, _SIZE))
+    return float(own - whole)
 
 
 @dataclass(frozen=True)

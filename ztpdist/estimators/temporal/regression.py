@@ -20,6 +20,7 @@ TAIL = 4.0
 
 _POOLING = 4.0  # The other rows count for as much as this many of a row's own effects.
 _HYPERPRIOR = 0.3  # The same for the starting values, so that no variance dies out.
+_WILDEST = 50.0  # A squared residual counts for no more, as one of seven deviations is a fault.
 _CELLS_AT_ONCE = 2**16
 
 
@@ -61,6 +62,7 @@ class Regression:
         variances: For each row, those of its drifts and then of its shocks.
         least_constant: The least prior variance of the constant, which is of kind 0.
         burstiness: What multiplies the counting noise. It is 1 for Poisson counts.
+        tails: The mean square of the shocks, over the variance of a usual one.
         surprise: For each cell, what multiplies the variance of its shock, and any other.
     """
 
@@ -69,6 +71,7 @@ class Regression:
     variances: np.ndarray
     least_constant: float
     burstiness: float = 1.0
+    tails: float = 1.0
     surprise: np.ndarray | float = field(default=1.0, repr=False)
 
     @classmethod
@@ -106,7 +109,7 @@ class Regression:
 
     def errors(self, posterior: Posterior, other: np.ndarray | float) -> DriftErrors:
         """What it takes to draw the errors of `posterior`. `other` is any more variance."""
-        shock = self.shock * TAIL / (TAIL - 2) + other + np.zeros(posterior.noise.shape)
+        shock = self.shock * self.tails + other + np.zeros(posterior.noise.shape)
         parts = posterior.noise.clip(max=1e30), shock, np.sqrt(posterior.slope_variance)
         return DriftErrors(self.drift.copy(), *(part.astype(np.float32) for part in parts))
 
@@ -160,4 +163,7 @@ class Regression:
         usual += self.shock + other
         share = (self.shock + other) / usual
         residual = (posterior.score / information) ** 2 / usual
+        self.tails = max(
+            float((share * residual.clip(max=_WILDEST)).sum() + 1) / (share.sum() + 1), 1
+        )
         self.surprise = (TAIL + share * residual + 1 - share) / (TAIL + 1)

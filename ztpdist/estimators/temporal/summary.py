@@ -23,6 +23,7 @@ from ztpdist.results.timed_imputation import Reconstruction
 
 _TIE = 1.03  # Within this ratio of deviances the summary wins, as the simpler model.
 _NEARLY = 1.5  # A search seldom takes more than a third off the small model's deviance.
+_PERSISTENT = 0.1  # With less, what a model lacks is rank, and not a level that drifts.
 _RANK = 5  # The small model's, at most. It has no more parameters than a quarter of the days.
 _MOST_CELLS = 2**19  # More are sampled.
 _TOLERANCE = 1e-6  # The solver's. A tighter one moves no rate by as much as its noise.
@@ -47,14 +48,17 @@ def summarise(
         estimator, ftol=ftol, restarts=restarts, infer_structural=False, false_share=share
     )
 
-    # A small model comes first. The search is worth its time only if that is nearly good enough.
+    # A small model comes first. It shows whether a search would be worth its time.
     days = int(np.count_nonzero(used)) // timeline.day
     small = _small(searched, None if run.init is not None else days // (4 * sum(counts.shape)))
     summary = LowRankFitter(small, run, tick).fit(sample)[0]
-    if found.uneven or _relative_deviance(summary, done) > _NEARLY:
+    ratio, persistence = _judged(summary, done)
+    if found.uneven or (ratio > _NEARLY and persistence > _PERSISTENT):
         return summary, found
-    summary = LowRankFitter(searched, run, tick).fit(sample)[0]
-    if _relative_deviance(summary, done) > _TIE:
+    chosen = LowRankFitter(searched, run, tick).fit(sample)[0]
+    if (own := _judged(chosen, done)[0]) < _TIE * ratio:
+        summary, ratio = chosen, own
+    if ratio > _TIE:
         return summary, found
 
     # A label with no usable cell, such as a day of a blackout, has no factor to go by.
@@ -87,8 +91,8 @@ def _small(estimator: LowRank, affordable: int | None) -> LowRank:
     )
 
 
-def _relative_deviance(summary: Fit, done: Reconstructed) -> float:
-    """The left side of the inequality above, over its right side."""
+def _judged(summary: Fit, done: Reconstructed) -> tuple[float, float]:
+    """The left side of the inequality above over its right, and the errors' autocorrelation."""
     counts, timeline = done.counts, done.timeline
 
     def by_day(tensor: np.ndarray) -> np.ndarray:
@@ -99,6 +103,10 @@ def _relative_deviance(summary: Fit, done: Reconstructed) -> float:
     levels = 0 if summary.pair_levels is None else summary.pair_levels.size
     free = 1 - (summary.rank * sum(counts.shape) + levels) / observed.size
     if free <= 0:
-        return np.inf
+        return np.inf, 1.0
     predicted = by_day(np.asarray(summary.rates()) * counts.dense_exposure())
-    return deviance(observed, predicted) / free**2 / (done.sound.deviance + 1e-9)
+    errors = np.log1p(observed) - np.log1p(predicted)
+    errors -= errors.mean(axis=1, keepdims=True)
+    now, before = errors[:, 1:], errors[:, :-1]
+    persistence = np.sum(now * before) / (np.sum(np.abs(now * before)) + 1e-9)
+    return deviance(observed, predicted) / free**2 / (done.sound.deviance + 1e-9), persistence
