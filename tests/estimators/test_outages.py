@@ -97,8 +97,10 @@ def test_lone_losses_are_not_called_outages_and_may_differ_by_series(true):
     assert uneven.totals("site").total.values == pytest.approx(true.sum(("date", "hour")), rel=0.02)
 
 
-def test_low_rank_counts_lose_nothing_by_having_a_time_mode():
-    problem = ztpdist.simulate((20, 15, 40), rank=3, generator="gamma", alpha=6, fraction=0.6)
+@pytest.mark.parametrize(("rank", "rates"), [(3, (1, 6)), (8, (100, 200))])
+def test_low_rank_counts_lose_nothing_by_having_a_time_mode(rank, rates):
+    drawn = {"generator": "gamma", "beta": rates[0], "alpha": rates[1], "fraction": 0.6}
+    problem = ztpdist.simulate((20, 15, 40), rank=rank, **drawn)
     timed, plain = (ztpdist.fit(problem.counts, time=time) for time in (2, False))
     assert (timed.time, plain.time) == (("mode_2",), ())
     assert problem.relative_error(timed) < 1.1 * problem.relative_error(plain)
@@ -304,3 +306,12 @@ def test_any_ragged_record_gets_finite_and_ordered_totals(seed):
     assert np.isfinite(totals.high).all() and np.isfinite(fit.rates()).all()
     assert ((totals.low <= totals.total + 1e-6) & (totals.total <= totals.high + 1e-6)).all()
     assert np.isfinite(fit.events().expected).all()
+
+
+def test_lost_zeros_do_not_drag_down_series_that_swing_together():
+    rng, days = np.random.default_rng(0), np.arange(300)
+    shared = np.exp(2.5 * np.sin(days / 95) + rng.normal(0, 0.4, 300))
+    spread = np.where(shared < 4, 0.5, 0.05)  # Winter counts are the less regular.
+    true = rng.poisson(rng.lognormal(5, 0.5, (7, 1)) * shared * rng.lognormal(0, spread, (7, 300)))
+    fit = ztpdist.fit(daily(true * (rng.random(true.shape) < 0.5)))
+    assert fit.totals("site").total.values == pytest.approx(true.sum(axis=1), rel=0.03)

@@ -23,7 +23,7 @@ from ztpdist.results.timed_imputation import Reconstruction
 
 _TIE = 1.03  # Within this ratio of deviances the summary wins, as the simpler model.
 _NEARLY = 1.5  # A search seldom takes more than a third off the small model's deviance.
-_PERSISTENT = 0.1  # With less, what a model lacks is rank, and not a level that drifts.
+_PERSISTENT = 0.25  # With less, what a model lacks is rank, and not a level that drifts.
 _RANK = 5  # The small model's, at most. It has no more parameters than a quarter of the days.
 _MOST_CELLS = 2**19  # More are sampled.
 _TOLERANCE = 1e-6  # The solver's. A tighter one moves no rate by as much as its noise.
