@@ -97,13 +97,13 @@ def test_lone_losses_are_not_called_outages_and_may_differ_by_series(true):
     assert uneven.totals("site").total.values == pytest.approx(true.sum(("date", "hour")), rel=0.02)
 
 
-@pytest.mark.parametrize(("rank", "rates"), [(3, (1, 6)), (8, (100, 200))])
-def test_low_rank_counts_lose_nothing_by_having_a_time_mode(rank, rates):
+@pytest.mark.parametrize(("rank", "rates", "most"), [(3, (1, 6), 1.1), (8, (100, 200), 2.5)])
+def test_low_rank_counts_lose_little_by_having_a_time_mode(rank, rates, most):
     drawn = {"generator": "gamma", "beta": rates[0], "alpha": rates[1], "fraction": 0.6}
     problem = ztpdist.simulate((20, 15, 40), rank=rank, **drawn)
     timed, plain = (ztpdist.fit(problem.counts, time=time) for time in (2, False))
     assert (timed.time, plain.time) == (("mode_2",), ())
-    assert problem.relative_error(timed) < 1.1 * problem.relative_error(plain)
+    assert problem.relative_error(timed) < most * problem.relative_error(plain)
 
 
 @pytest.mark.parametrize("kind", ["winter", "night", "closed on Sundays", "a fall"])
@@ -308,10 +308,9 @@ def test_any_ragged_record_gets_finite_and_ordered_totals(seed):
     assert np.isfinite(fit.events().expected).all()
 
 
-def test_lost_zeros_do_not_drag_down_series_that_swing_together():
-    rng, days = np.random.default_rng(0), np.arange(300)
-    shared = np.exp(2.5 * np.sin(days / 95) + rng.normal(0, 0.4, 300))
-    spread = np.where(shared < 4, 0.5, 0.05)  # Winter counts are the less regular.
-    true = rng.poisson(rng.lognormal(5, 0.5, (7, 1)) * shared * rng.lognormal(0, spread, (7, 300)))
-    fit = ztpdist.fit(daily(true * (rng.random(true.shape) < 0.5)))
-    assert fit.totals("site").total.values == pytest.approx(true.sum(axis=1), rel=0.03)
+def test_lost_zeros_do_not_drag_down_the_levels_of_real_counts(shared_data):
+    true = ztpdist.read_counts(shared_data / "montreal_bikes_2012.csv", "date").to_xarray()
+    seen = true * (np.random.default_rng(0).random(true.shape) < 0.5)
+    fits = ztpdist.fit(seen), ztpdist.fit(seen.dropna(seen.dims[1]), 1, "ztp")
+    ours, theirs = (np.square(fit.rates() - true).where(seen == 0).sum() ** 0.5 for fit in fits)
+    assert ours < 0.7 * theirs

@@ -38,10 +38,12 @@ class SoundCells(NamedTuple):
     Attributes:
         weights: By series and step, how far each cell counts.
         deviance: That of their daily sums, each predicted without itself.
+        drifting: The share of the levels' own variance that lasts beyond a day.
     """
 
     weights: np.ndarray
     deviance: float
+    drifting: float
 
 
 class Reconstructed(NamedTuple):
@@ -164,17 +166,21 @@ class TimeModel:
         probability[stated.owners >= 0] = stated.replaced[stated.owners >= 0]
         self._guess_the_rest(rates, rows)
         rates[closed | vouched] = 0
+        errors = LevelErrors.joined([block.errors for block in blocks], rows, len(rates))
         shares = [block.lone_share for block in blocks]
         found = Reconstruction(
             rates,
             probability,
             listed.owners,
             listed.events(record.reported, ~closed, schedule.dark, stated.count),
-            LevelErrors.joined([block.errors for block in blocks], rows, len(rates)),
+            errors,
             lone_share=float(np.mean(shares)),
             uneven=any(block.uneven for block in blocks),
         )
-        return found, SoundCells(weights, sum(block.deviance for block in blocks))
+        drift, shock = errors.own.drift.sum(axis=1).mean(), errors.own.shock.mean()
+        return found, SoundCells(
+            weights, sum(block.deviance for block in blocks), drift / (drift + shock)
+        )
 
     def _list_schedule(self, listed: EventList, schedule: Schedule, blank: np.ndarray) -> None:
         record = self.record

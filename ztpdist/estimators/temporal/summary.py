@@ -23,7 +23,7 @@ from ztpdist.results.timed_imputation import Reconstruction
 
 _TIE = 1.03  # Within this ratio of deviances the summary wins, as the simpler model.
 _NEARLY = 1.5  # A search seldom takes more than a third off the small model's deviance.
-_PERSISTENT = 0.25  # With less, what a model lacks is rank, and not a level that drifts.
+_DRIFTING = 0.3  # With less drift than this, a small model lacks rank, and not levels.
 _RANK = 5  # The small model's, at most. It has no more parameters than a quarter of the days.
 _MOST_CELLS = 2**19  # More are sampled.
 _TOLERANCE = 1e-6  # The solver's. A tighter one moves no rate by as much as its noise.
@@ -52,11 +52,11 @@ def summarise(
     days = int(np.count_nonzero(used)) // timeline.day
     small = _small(searched, None if run.init is not None else days // (4 * sum(counts.shape)))
     summary = LowRankFitter(small, run, tick).fit(sample)[0]
-    ratio, persistence = _judged(summary, done)
-    if found.uneven or (ratio > _NEARLY and persistence > _PERSISTENT):
+    ratio = _relative_deviance(summary, done)
+    if found.uneven or (ratio > _NEARLY and done.sound.drifting > _DRIFTING):
         return summary, found
     chosen = LowRankFitter(searched, run, tick).fit(sample)[0]
-    if (own := _judged(chosen, done)[0]) < _TIE * ratio:
+    if (own := _relative_deviance(chosen, done)) < _TIE * ratio:
         summary, ratio = chosen, own
     if ratio > _TIE:
         return summary, found
@@ -91,8 +91,8 @@ def _small(estimator: LowRank, affordable: int | None) -> LowRank:
     )
 
 
-def _judged(summary: Fit, done: Reconstructed) -> tuple[float, float]:
-    """The left side of the inequality above over its right, and the errors' autocorrelation."""
+def _relative_deviance(summary: Fit, done: Reconstructed) -> float:
+    """The left side of the inequality above, over its right side."""
     counts, timeline = done.counts, done.timeline
 
     def by_day(tensor: np.ndarray) -> np.ndarray:
@@ -103,10 +103,6 @@ def _judged(summary: Fit, done: Reconstructed) -> tuple[float, float]:
     levels = 0 if summary.pair_levels is None else summary.pair_levels.size
     free = 1 - (summary.rank * sum(counts.shape) + levels) / observed.size
     if free <= 0:
-        return np.inf, 1.0
+        return np.inf
     predicted = by_day(np.asarray(summary.rates()) * counts.dense_exposure())
-    errors = np.log1p(observed) - np.log1p(predicted)
-    errors -= errors.mean(axis=1, keepdims=True)
-    now, before = errors[:, 1:], errors[:, :-1]
-    persistence = np.sum(now * before) / (np.sum(np.abs(now * before)) + 1e-9)
-    return deviance(observed, predicted) / free**2 / (done.sound.deviance + 1e-9), persistence
+    return deviance(observed, predicted) / free**2 / (done.sound.deviance + 1e-9)
