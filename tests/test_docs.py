@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -40,6 +41,14 @@ def test_the_example_in_a_docstring_runs(name):
     (example,) = doctest.DocTestFinder().find(getattr(ztpdist, name))
     failed, tried = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example)
     assert tried and not failed
+
+
+def test_the_reference_is_what_the_docstrings_say():
+    page = runpy.run_path(ROOT / "docs/make_api.py")["page"]()
+    assert (ROOT / "docs/api.md").read_text() == page, "run python docs/make_api.py"
+    assert all(
+        f"# `{name}`" in page for name in set(ztpdist.__all__) - {"FitWarning", "Simulation"}
+    )
 
 
 def test_the_guides_new_distribution_is_one_file_and_inherits_the_tests(tmp_path):

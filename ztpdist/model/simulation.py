@@ -276,7 +276,9 @@ def simulate(
         draw: Redraws the rates and the counts, as a study's `draws` does.
 
     Returns:
-        The problem, with its true `rates()`, `true_counts`, `mask` and observed `counts`.
+        The problem, with its true `rates()`, `true_counts`, `mask` and observed `counts`. Its
+        `relative_error(fit)` scores a fit. For a tensor too large to hold, give its `chunked()` to
+        `fit` in place of `counts`.
     """
     if shape is None:
         size = check_whole("size", 100 if size is None else size, 1)

@@ -95,7 +95,7 @@ def save_fit(
         extrapolate: Whether the totals and the completed table cover the time out of service.
         change: A period, such as "date:year", for `change.csv`. It has the change of all the
             series together, and by the modes of `totals` that are not time.
-        base: The period that the change is from. By default, each one's last.
+        base: The period that the change is from. By default, the one before each.
         command: What the report says to run once its decisions are saved as `known.csv`.
         intervals: The result of `fit.bootstrap`, for the factors' tables and the report.
     """

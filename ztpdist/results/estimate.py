@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ztpdist.checks import suggest
-from ztpdist.data.labels import Labels
+from ztpdist.data.labels import Labels, Tensor
 from ztpdist.engine.stopping import Status
 from ztpdist.model.cp import CPModel, DenseModel, relative_error
 from ztpdist.tags import stored_as
@@ -26,6 +26,7 @@ class Estimate:
 
     @property
     def converged(self) -> bool:
+        """Whether the solver reached its tolerance. `status` says why it stopped."""
         return self.status == Status.CONVERGED
 
     @property
@@ -34,18 +35,24 @@ class Estimate:
 
     @property
     def rank(self) -> int:
+        """The number of components."""
         return self.model.rank
 
-    def rates(self) -> Any:
+    def rates(self) -> Tensor:
         """The dense estimate of the rates: a DataArray if the counts had labels."""
         return self._labelled(self._dense_rates(), "rate")
 
     def predict(self, *cells: Any, **labels: Any) -> Any:
         """The rates at chosen cells, with no dense tensor.
 
-        Give indices, as one array with a row for each cell, or as one array for each mode, which
-        may be in a tuple as for NumPy. Or give labels, as a keyword for each mode, or as a
-        DataFrame or dict with a column for each.
+        Args:
+            cells: Indices, as one array with a row for each cell, or as one array for each mode,
+                which may be in a tuple as for NumPy. Or a DataFrame or dict with a column of labels
+                for each mode.
+            labels: Or labels, as a keyword for each mode.
+
+        Returns:
+            An array with the rate of each cell.
         """
         coords, shape = self._cells(cells, labels)
         return self._rates_at(coords).reshape(shape)[()]
@@ -60,7 +67,7 @@ class Estimate:
     def _rates_at(self, coords: np.ndarray) -> np.ndarray:
         return self.model.at(coords)
 
-    def _labelled(self, array: np.ndarray, name: str) -> Any:
+    def _labelled(self, array: np.ndarray, name: str) -> Tensor:
         return array if self.labels is None else self.labels.attach(array, name)
 
     def _cells(self, cells: tuple[Any, ...], named: Any) -> tuple[np.ndarray, tuple[int, ...]]:

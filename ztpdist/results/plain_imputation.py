@@ -1,7 +1,6 @@
 """The totals of counts that are lost one by one, and how sure they are."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,10 +9,8 @@ from ztpdist.checks import require_memory, tails
 from ztpdist.data.blanks import Blanks
 from ztpdist.data.cells import sums_by
 from ztpdist.data.labels import Labels
+from ztpdist.results.cp_fit import CPFit
 from ztpdist.results.imputation import Imputation
-
-if TYPE_CHECKING:
-    from ztpdist.results.fit import Fit
 
 _MOST_LOST = 0.99  # Beyond this, a bound says nothing, and a total would be infinite.
 _BARELY_IDENTIFIED = 1.1  # The highest share's total over the fitted one, from which it is noted.
@@ -39,7 +36,7 @@ class PlainImputation(Imputation):
     at_risk: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit) -> PlainImputation:
+    def of(cls, fit: CPFit) -> PlainImputation:
         require_memory(100 * fit.data.size, f"Totals over a tensor of shape {fit.shape}")
         expected, counts = fit.dense_expected(), fit.data.to_numpy()
         cells, lost = fit.data.with_rest_listed(), np.zeros(fit.shape)
@@ -113,7 +110,7 @@ def barely_identified(share: float, bound: tuple[float, float] | None) -> bool:
     return (1 - share) / (1 - highest_share(share, bound)) > _BARELY_IDENTIFIED
 
 
-def shared_variance(fit: Fit) -> float:
+def shared_variance(fit: CPFit) -> float:
     """The relative variance of all that lone false zeros hide, from doubt about their share."""
     share = fit.false_share
     if share < 1e-5:

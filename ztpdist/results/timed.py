@@ -63,7 +63,7 @@ class TimedFit(Fit):
     def imputation(self) -> TimedImputation:
         return TimedImputation.of(self.data, self.timeline, self.found)
 
-    def check(self, later: Any, **states: Any) -> TimedImputation:
+    def check(self, later: object, **states: Any) -> TimedImputation:
         from ztpdist.estimators.temporal.checking import check
 
         return check(self.data, self.imputation, self.guidance, later, **states)
