@@ -76,9 +76,13 @@ def canada(args):
 def lost_direction(args):
     path, site = args.data / "muenster_2020_2023.csv.gz", "Warendorfer Straße"
     fit = ztpdist.fit(ztpdist.read_counts(path, "Datetime", wide="site"))
-    print(fit.events().query("site == @site").head(5).round(2).to_string())
+    print(fit.events().query("site == @site").head(5).to_string(float_format="%.2f"))
     totals = fit.totals("site,Datetime:month")
-    print(totals[(totals.site == site) & (totals.Datetime == "2023-11-01")].round().to_string())
+    print(
+        totals[(totals.site == site) & (totals.Datetime == "2023-11-01")].to_string(
+            float_format="%.0f"
+        )
+    )
 
 
 parts = (put_in, untouched, canada, lost_direction)
