@@ -44,11 +44,6 @@ def looked_up(table: np.ndarray, index: np.ndarray) -> np.ndarray:
     return found
 
 
-def running_sums(matrix: np.ndarray, dtype: type = np.int32) -> np.ndarray:
-    """For each row, the sum before each column, and before its end."""
-    return np.pad(np.cumsum(matrix, axis=1, dtype=dtype), ((0, 0), (1, 0)))
-
-
 def runs_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the start and the stop of each run of True in a matrix."""
     rows, edges = np.nonzero(np.diff(flags, axis=1, prepend=False, append=False))
