@@ -14,7 +14,9 @@ _GRID = np.arange(-22, 15)  # Levels, in units of their spacing. Falls go furthe
 _SPACING = 0.15  # As a logarithm. It is wider for a series that drifts further in a day.
 _JUMP = 5e-5  # The chance on any day that a level changes for good.
 _LAPSE = 0.05  # The prior chance that a zero which was to be expected begins a run of true zeros.
-_QUIET = 4  # A zero was to be expected as far as so many in a row would be.
+# A zero was to be expected as far as so many in a row would be. A whole group, such as a species on
+# every plot, dies out more readily than its counters all fail.
+_QUIET, _QUIET_FOR_SUMS = 4, 2
 _STRAY = 0.03  # The rate at which single counts still turn up in such a run.
 _PRIOR_ENTRIES = 1.0  # How many of a series' own events it takes to match what the others say.
 
@@ -74,7 +76,8 @@ class HiddenChain:
         sound = [State(np.maximum(seen.sound, 1e-30), 1.0, 1.0)]
         if drift is not None:
             zero = seen.known & (seen.counts == 0)
-            natural = zero * ((seen.sound - seen.lost) / (1 - seen.lost)) ** _QUIET
+            quiet = _QUIET if seen.single else _QUIET_FOR_SUMS
+            natural = zero * ((seen.sound - seen.lost) / (1 - seen.lost)) ** quiet
             dormant = seen.where_known(_STRAY**seen.counts)
             sound.append(State(dormant, 1 / max(seen.steps / 10, 2), _LAPSE, natural))
         together = 1 if self._together is None else self._together[rows, :, None]
