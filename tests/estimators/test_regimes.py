@@ -111,6 +111,20 @@ def test_a_check_keeps_decisions_and_tells_new_events_from_old_ones(true):
     assert of_first_site(checked).total == pytest.approx(float(true[0, 150:].sum()), rel=0.08)
 
 
+def test_a_site_that_was_called_out_of_service_stays_so_until_it_counts(true):
+    counts = true.copy()
+    counts[0, 100:160] = counts[0, 170:175] = 0
+    start, end = true.date.values[[100, 119]]
+    ended = [{"site": "A", "start": start, "end": end, "kind": "out_of_service", "action": "keep"}]
+    checked = ztpdist.fit(counts[:, :120], known=ended).check(counts[:, 120:])
+    assert checked.events()[["kind", "new"]].values.tolist() == [
+        ["out_of_service", False],
+        ["outage", True],
+    ]
+    totals = of_first_site(checked)
+    assert totals.total - totals.observed == pytest.approx(float(true[0, 170:175].sum()), rel=0.2)
+
+
 def test_covariates_fill_a_lone_counter_and_are_saved(tmp_path):
     rng, counts = np.random.default_rng(0), traffic(1, 200)
     sky = rng.choice(["sun", "Rain"], 200)

@@ -124,7 +124,7 @@ def _check(args: argparse.Namespace) -> int:
         write_tables(args.out, answers(checked, by, args.file, counts.reading))
     events = checked.events()
     events["cells"] = sums_by(checked.owners, 1)[checked.order].astype(int)
-    events["lost"] = events.expected - events.recorded
+    events["lost"] = (events.expected - events.recorded).where(events.probability > 0, 0)
     first = [*events.columns[: events.columns.get_loc("start")], *OUTAGE_COLUMNS]
     events = events[[*first, *events.columns.drop(first)]]
     sys.stdout.write(spreadsheet_text(for_people(events[events.new | (events.kind != "closed")])))

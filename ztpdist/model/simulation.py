@@ -265,14 +265,14 @@ def simulate(
         beta: The least rate, for the `uniform` generator: 1 by default.
         alpha: The greatest: 2.5 by default. The other generators have a mean rate midway between
             the two. For these three, your own generator's default takes the place of ours.
-        fraction: The share of entries that are trusted. The others become false zeros.
+        fraction: The share of entries that are kept. The others become false zeros.
         generator: `uniform` is the paper's. `gamma`, `sparse` and `lognormal` are harder.
         noise: The distribution of the counts: `poisson`, `nb` or `bnb`.
         sampling: `exact` for a set of exactly that size, `bernoulli`, `runs` or `fibres`. This,
             `generator` and `noise` may be `module:function`, or have options, as in
             {"use": "runs", "length": 7}.
         seed: Fixes the rates and the counts.
-        replicate: Redraws only the trusted set.
+        replicate: Redraws only which entries are kept.
         draw: Redraws the rates and the counts, as a study's `draws` does.
 
     Returns:

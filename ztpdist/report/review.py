@@ -15,6 +15,7 @@ import pandas as pd
 from ztpdist.data.groups import Grouping
 from ztpdist.data.guidance import KnownEvents
 from ztpdist.data.labels import Labels
+from ztpdist.estimators.temporal.regimes import REGIMES
 from ztpdist.results.events import Events
 from ztpdist.results.timed_imputation import TimedImputation
 
@@ -23,12 +24,7 @@ _UNDECIDED, _SETTLED = 300, 50  # The most that are listed.
 _BYTES = 7e6  # For the counts. The library takes 1.5 MB, and the page stays under 10.
 _CELLS = 2**22  # A browser unpacks so many in half a second.
 _SEEN = {
-    "outage": "The counts fell to zero or to a trickle.",
     "blank": "There is no value where counts were due.",
-    "stuck": "One value comes over and over.",
-    "spike": "The counts are far above this series' own past and its peers: a fault, or a crowd.",
-    "low": "The counts are far below this series' own past and its peers: a fault, or a diversion.",
-    "late": "A silence ends in one report that holds its counts.",
     "closed": "Nothing was counted, as in a closure.",
     "out_of_service": "The series had not begun, or had ended.",
 }
@@ -67,7 +63,7 @@ class Review:
         ):
             start, stop = events.start[number], events.stop[number]
             first, last = self._times[start], self._times[stop - 1]
-            seen = _SEEN.get(row["kind"], "")
+            seen = REGIMES[kind].description if (kind := row["kind"]) in REGIMES else _SEEN[kind]
             if events.stated[number]:
                 seen = "You decided this."
             elif row["open"] and row["kind"] != "out_of_service":

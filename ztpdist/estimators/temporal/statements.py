@@ -55,6 +55,10 @@ class Statements:
             if replace and not kind:  # It is meant even where the record seemed to lack the time.
                 cells = cells | shut & (shut.all() | record.outside[at[-1]])
             own[cells & ~impossible] = row
+            if kind == "out_of_service" and not replace:  # It stays so until it counts again.
+                later = (*at[:-1], slice(known.stop[row] - 1, None))
+                counted = np.logical_or.accumulate(record.reported.reshape(shape)[later], axis=-1)
+                owners.reshape(shape)[later][~counted] = row
         replaced = np.append(known.replace, False)[owners]
         return cls(known, owners, replaced, replaced & closed)
 

@@ -110,6 +110,8 @@ class Stretch(NamedTuple):
 class Regime(ABC):
     name: ClassVar[str]
     """The `kind` of its events."""
+    description: ClassVar[str]
+    """A sentence that tells the report's reader what was seen."""
     by_day: ClassVar[bool] = False
     """Whether it is judged on daily sums, since the hours of a day share its weather."""
     shared: ClassVar[bool] = False

@@ -12,6 +12,7 @@ _CARRIED = 0.03  # The prior chance that a blank or a closure is made up for in 
 
 class Late(Regime):
     name = "late"
+    description = "A silence ends in one report that holds its counts."
     doubtful = False
     shared = True
 

@@ -10,6 +10,7 @@ _BELOW = 0.7
 
 class Low(Regime):
     name = "low"
+    description = "The series is far below its own past and its peers: a fault, or a diversion."
     by_day = True
 
     def states(self, seen: Evidence) -> list[State]:

@@ -11,6 +11,7 @@ _HIGHEST = 20  # Times a series' usual level.
 
 class Outage(Regime):
     name = "outage"
+    description = "The counts fell to zero or to a trickle."
     shared = True
 
     def states(self, seen: Evidence) -> list[State]:

@@ -11,6 +11,7 @@ _BEYOND_ANY_CROWD = 30  # Times the series' greatest sound count.
 
 class Spike(Regime):
     name = "spike"
+    description = "The series is far above its own past and its peers: a fault, or a crowd."
 
     def states(self, seen: Evidence) -> list[State]:
         above = seen.counts > _TIMES * seen.mean + _MORE

@@ -10,6 +10,7 @@ _FEWEST = 6  # Fewer equal counts in a row may be one report that was shared out
 
 class Stuck(Regime):
     name = "stuck"
+    description = "One value comes over and over."
 
     def states(self, seen: Evidence) -> list[State]:
         counts, known = seen.counts[..., 0], seen.known[..., 0]
