@@ -2,13 +2,18 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test quick lint
 
 run: .venv/installed-run
 	$(BIN)/snakemake --cores $(CORES)
 
 test: .venv/installed-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The parts that start no study, cluster or browser, in under a minute.
+quick: .venv/installed-test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/data tests/engine tests/model tests/results \
+		tests/io/test_reading.py tests/estimators/test_regimes.py tests/estimators/test_fit.py
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -150,7 +150,7 @@ def test_it_reads_without_scripts_and_prints_its_charts(browser, page):
     plain = browser.new_page(java_script_enabled=False)
     plain.goto(page.url)
     assert total(plain, "Park", 2023) == total(page, "Park", 2023)
-    assert "far below this series' own past" in plain.inner_text("body")
+    assert "far below its own past" in plain.inner_text("body")
     assert "Save decisions" not in plain.inner_text("body")
     plain.close()
 

@@ -4,6 +4,7 @@ channels:
 dependencies:
   - python>=3.14
   - babel>=2.18
+  - bokeh>=3.10,<4
   - charset-normalizer>=3.5
   - cryptography>=50.0
   - dask-core>=2026.8
