@@ -6,6 +6,7 @@ import threading
 import time
 
 import common
+import dask
 import numpy as np
 import psutil
 import xarray as xr
@@ -34,7 +35,7 @@ def watch(peaks):
     own = psutil.Process()
     while True:
         workers = [child.memory_info().rss for child in own.children(recursive=True)]
-        np.maximum(peaks, [own.memory_info().rss, max(workers, default=0)], peaks)
+        np.maximum(peaks, [own.memory_info().rss, max(workers, default=0)], out=peaks)
         time.sleep(0.05)
 
 
@@ -45,6 +46,8 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, help="of a Dask client, in place of threads")
     args = parser.parse_args()
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # Dask's default returns freed arrays to the system at once, which halves the speed.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     client = args.workers and Client(n_workers=args.workers, **local)
     with tempfile.TemporaryDirectory() as store:
         true, peaks = write(store, args.sites), np.zeros(2)
