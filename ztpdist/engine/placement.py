@@ -72,7 +72,8 @@ class Cluster:
         self._client = client
 
     def run[T](self, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        return self._client.gather(self._client.map(_call, tasks, pure=False))
+        # One message for each task, as a block of series would make a graph of them all too large.
+        return self._client.gather([self._client.submit(_call, task, pure=False) for task in tasks])
 
     def hold(self, builders: Sequence[Callable[[], Shard]]) -> Callable[[Point], list[ShardSums]]:
         client = self._client

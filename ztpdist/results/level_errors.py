@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri
 
 from ztpdist.checks import tails
@@ -33,15 +33,21 @@ class DriftErrors(NamedTuple):
     shock: np.ndarray
     slope: np.ndarray
 
-    def variance(self, row: int, amounts: sparse.csr_array, normals: np.ndarray) -> np.ndarray:
-        """That of each sum of a row's errors. `amounts` has their weights, by sum and day."""
+    def variance(
+        self,
+        row: int,
+        days: np.ndarray,
+        amounts: np.ndarray,
+        starts: np.ndarray,
+        normals: np.ndarray,
+    ) -> np.ndarray:
+        """That of some sums of a row's errors. Each is a run of `days`, from one of `starts`."""
         from ztpdist.engine.kernel.kalman import draw_errors
 
         errors = np.empty(normals.shape[1:])
         draw_errors()(self.noise[row].astype(float), self.drift[row].astype(float), normals, errors)
-        days = np.flatnonzero(amounts.sum(axis=0))
-        errors += self.slope[row, :, None] * normals[-1, 0]
-        return np.square(amounts[:, days] @ errors[days]).mean(axis=1)
+        errors = errors[days] + self.slope[row, days, None] * normals[-1, 0]
+        return np.square(np.add.reduceat(amounts[:, None] * errors, starts)).mean(axis=1)
 
 
 @stored_as("level_errors")
@@ -135,19 +141,28 @@ class LevelErrors:
             (self.own, row, amount),
             (self.shared, self.groups[row], guessed),
         ):
-            order = np.flatnonzero(amounts > 0.02 * amount)
-            order = order[np.argsort(rows[order], kind="stable")]
-            for at in (
-                np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(order) else []
-            ):
-                touched, place = np.unique(total[at], return_inverse=True)
-                weights = sparse.csr_array((amounts[at], (place, date[at])), (len(touched), days))
-                variance[touched] += errors.variance(rows[at[0]], weights, self._normals)
-                if errors is self.shared:
-                    variance[touched] += weights.power(2) @ errors.shock[rows[at[0]]]
+            # Each row, sum and day once, in that order.
+            used = amounts > 0.02 * amount
+            keys, piece = np.unique(
+                ((rows * count + total) * days + date)[used], return_inverse=True
+            )
+            weights, (pairs, dates) = np.bincount(piece, amounts[used]), np.divmod(keys, days)
+            rows, sums = np.divmod(pairs, count)
+            if errors is self.shared:
+                variance += np.bincount(sums, weights**2 * errors.shock[rows, dates], count)
+            for start, stop in pairwise([*_firsts(rows), len(rows)]):
+                own, starts = slice(start, stop), _firsts(sums[start:stop])
+                variance[sums[own][starts]] += errors.variance(
+                    rows[start], dates[own], weights[own], starts, self._normals
+                )
         return variance
 
     @cached_property
     def _normals(self) -> np.ndarray:
         shape = (self.own.drift.shape[1] + 1, self.blind.shape[1], _DRAWS)
         return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def _firsts(numbers: np.ndarray) -> np.ndarray:
+    """Where each run of equal numbers begins."""
+    return np.flatnonzero(np.diff(numbers, prepend=-1))

@@ -21,7 +21,7 @@ from ztpdist.estimators.temporal.summary import summarise
 from ztpdist.results.fit import Fit
 from ztpdist.results.timed import TimedFit
 
-_BYTES_PER_CELL = 80  # As measured by benchmarks/many_series.py.
+_BYTES_PER_CELL = 120  # As measured by benchmarks/many_series.py.
 
 
 def fit_along_time(
