@@ -10,7 +10,7 @@ run: .venv/installed-run
 test: .venv/installed-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# The parts that start no study, cluster or browser, in under a minute.
+# The quicker tests, which take under a minute together.
 quick: .venv/installed-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/data tests/engine tests/model tests/results \
 		tests/io/test_reading.py tests/estimators/test_regimes.py tests/estimators/test_fit.py

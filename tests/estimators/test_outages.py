@@ -133,7 +133,7 @@ def test_an_outage_is_still_found_among_seasonal_zeros():
     counts[3, 170:190] = 0
     table = ztpdist.fit(counts).outages()
     assert (table.site[0], table.cells[0]) == (3, 20)
-    assert table.lost[1:].sum() < 0.002 * counts.sum()
+    assert table.lost[1:].sum() < 0.05 * table.lost[0]
 
 
 def test_small_counts_after_large_ones_are_not_inflated():

@@ -14,9 +14,11 @@ from ztpdist.estimators.temporal.hidden_chain import HiddenChain
 from ztpdist.estimators.temporal.noise import Noise, chance
 from ztpdist.estimators.temporal.regimes import POSSIBLE, REGIMES, Evidence
 from ztpdist.estimators.temporal.series import Series, far_out
+from ztpdist.model.dropouts.independent import chance_lost
 
 _POOLED_DAYS = 10
 _SETTLED = 0.002  # The share of the cells that may still change sides.
+_USUAL_DISPERSION = 0.05  # A guess of about 20% a count, which stands if no fault is sought.
 _PASSES = 3  # Updates of the daily variances in each round.
 
 # How far each drift moves a level from day to day. Most of the quickest is taken as noise instead.
@@ -46,7 +48,7 @@ class FaultModel:
         self.chances: dict[str, np.ndarray] = {}
         self.lone = np.zeros(series.counts.shape, np.float32)
         self.uneven = False
-        self.dispersion = 0.05
+        self.dispersion = _USUAL_DISPERSION
         self._sway: np.ndarray | float = 1.0
         self._counts, self._rounds = series.counts, 0
         self.weights = (series.usable & ~far_out(series)).astype(np.float32)
@@ -144,8 +146,8 @@ class FaultModel:
                 chances[:] = 0
         faulty = reduce(np.add, self.chances.values())
         zeros = series.judged & (series.counts == 0) & (lost > 0)
-        natural = (1 - lost[zeros]) * chance(0 * mean[zeros], mean[zeros], dispersion[zeros])
-        self.lone[zeros] = lost[zeros] / (lost[zeros] + natural) * (1 - faulty[zeros])
+        true_zero = chance(0 * mean[zeros], mean[zeros], dispersion[zeros])
+        self.lone[zeros] = chance_lost(lost[zeros], true_zero) * (1 - faulty[zeros])
         self.lone[~zeros] = 0
         # Were such a zero true, it would be the dispersion's doing, and say little of the level.
         self._sway = 1 / (1 + self.lone * dispersion * mean) if zeros.any() else 1.0

@@ -13,11 +13,14 @@ from ztpdist.estimators.temporal.regimes import REGIMES, Evidence, State
 _GRID = np.arange(-22, 15)  # Levels, in units of their spacing. Falls go further than rises.
 _SPACING = 0.15  # As a logarithm. It is wider for a series that drifts further in a day.
 _JUMP = 5e-5  # The chance on any day that a level changes for good.
-_LAPSE = 0.05  # The prior chance that a zero which was to be expected begins a run of true zeros.
-# A zero was to be expected as far as so many in a row would be. A whole group, such as a species on
-# every plot, dies out more readily than its counters all fail.
+
+# A lapse is a run of true zeros, as when a species or an epidemic dies out. It begins at a zero
+# with the chance _LAPSE x P(zero) ^ _QUIET, and so only from low counts. The powers were set on
+# simulated surveys and on Portal, where a species can vanish from every plot at once.
+_LAPSE = 0.05
 _QUIET, _QUIET_FOR_SUMS = 4, 2
-_STRAY = 0.03  # The rate at which single counts still turn up in such a run.
+_STRAY = 0.03  # The rate at which single counts still turn up in a lapse.
+
 _PRIOR_ENTRIES = 1.0  # How many of a series' own events it takes to match what the others say.
 
 _PRIOR_TOGETHER = 0.05  # How many silences are taken to begin at a step at which none is seen.

@@ -23,7 +23,7 @@ from ztpdist.results.timed_imputation import Reconstruction
 
 _TIE = 1.03  # Within this ratio of deviances the summary wins, as the simpler model.
 _NEARLY = 1.5  # A search seldom takes more than a third off the small model's deviance.
-_DRIFTING = 0.3  # With less drift than this, a small model lacks rank, and not levels.
+_DRIFTING = 0.3  # Low-rank simulations drift by about 0.1 of their variance, and counters by 0.8.
 _RANK = 5  # The small model's, at most. It has no more parameters than a quarter of the days.
 _MOST_CELLS = 2**19  # More are sampled.
 _TOLERANCE = 1e-6  # The solver's. A tighter one moves no rate by as much as its noise.
@@ -52,8 +52,10 @@ def summarise(
     days = int(np.count_nonzero(used)) // timeline.day
     small = _small(searched, None if run.init is not None else days // (4 * sum(counts.shape)))
     summary = LowRankFitter(small, run, tick).fit(sample)[0]
+    if found.uneven:  # A CP fit has one share of lost cells for all series.
+        return summary, found
     ratio = _relative_deviance(summary, done)
-    if found.uneven or (ratio > _NEARLY and done.sound.drifting > _DRIFTING):
+    if ratio > _NEARLY and done.sound.drifting > _DRIFTING:
         return summary, found
     chosen = LowRankFitter(searched, run, tick).fit(sample)[0]
     if (own := _relative_deviance(chosen, done)) < _TIE * ratio:

@@ -40,7 +40,7 @@ class Independent(Dropout):
         return own[0]
 
 
-def chance_lost(share: float, chance_of_zero: np.ndarray) -> np.ndarray:
+def chance_lost(share: float | np.ndarray, chance_of_zero: np.ndarray) -> np.ndarray:
     """The probability that a recorded zero is a lost count, by Bayes' rule."""
     return share / (share + (1 - share) * chance_of_zero)
 
